@@ -1,0 +1,18 @@
+BUF := go tool -modfile=tools/buf.mod buf
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod examples/*/go.mod))
+
+.PHONY: test lint generate deps
+
+test:
+	@set -e; for module in $(MODULES); do go test -C $$module $(TESTFLAGS) ./...; done
+
+lint: deps
+	$(BUF) lint
+	@set -e; linter=$$(go tool -n -modfile=tools/golangci-lint.mod golangci-lint); \
+	for module in $(MODULES); do echo "lint $$module"; (cd $$module && go vet ./... && $$linter run); done
+
+generate: deps
+	$(BUF) generate
+
+deps:
+	go run ./internal/protodeps/write

@@ -1,0 +1,9 @@
+version: v2
+modules:
+  - path: proto
+  # Written by `make generate`, and not kept in git.
+  - path: .deps
+    lint:
+      ignore: [.deps]
+lint:
+  use: [STANDARD]

@@ -1,0 +1,26 @@
+package shape
+
+// Dialect names the JSON Schema that one provider accepts. The empty dialect is [MCP].
+type Dialect string
+
+// The dialects.
+const (
+	MCP             Dialect = "mcp"
+	OpenAI          Dialect = "openai"
+	OpenAIStrict    Dialect = "openai-strict"
+	Anthropic       Dialect = "anthropic"
+	AnthropicStrict Dialect = "anthropic-strict"
+	Gemini          Dialect = "gemini"
+)
+
+// Dialects lists every dialect.
+func Dialects() []Dialect {
+	return []Dialect{MCP, OpenAI, OpenAIStrict, Anthropic, AnthropicStrict, Gemini}
+}
+
+// Closed reports whether the dialect cannot describe an object with unknown
+// keys. A map is then a list of {key, value} entries, and a Struct, Value,
+// ListValue, Any or collapsed part is a string that holds JSON.
+func (d Dialect) Closed() bool {
+	return d == OpenAIStrict || d == AnthropicStrict || d == Gemini
+}
