@@ -5,9 +5,13 @@ inputs:
 plugins:
   - local: [go, tool, protoc-gen-go]
     out: .
-    opt: module=github.com/connect-agent/connect-agent
+    opt:
+      - module=github.com/connect-agent/connect-agent
+      - Mhazards/v1/hazards.proto=github.com/connect-agent/connect-agent/internal/testpb/hazards
     strategy: all
   - local: [go, tool, protoc-gen-connect-go]
     out: .
-    opt: module=github.com/connect-agent/connect-agent
+    opt:
+      - module=github.com/connect-agent/connect-agent
+      - Mhazards/v1/hazards.proto=github.com/connect-agent/connect-agent/internal/testpb/hazards
     strategy: all

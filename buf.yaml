@@ -1,6 +1,9 @@
 version: v2
 modules:
   - path: proto
+  - path: internal/testpb/proto
+    lint:
+      ignore: [internal/testpb/proto]
   # Written by `make generate`, and not kept in git.
   - path: .deps
     lint:
