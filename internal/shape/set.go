@@ -90,7 +90,7 @@ func (s *Set) compile(desc protoreflect.MessageDescriptor) *Message {
 }
 
 func (s *Set) field(desc protoreflect.FieldDescriptor) *Field {
-	declared, _ := desc.Options().(*descriptorpb.FieldOptions)
+	declared, unreadable := Declared[*descriptorpb.FieldOptions](desc)
 	options, _ := proto.GetExtension(declared, agentv1.E_Field).(*agentv1.Field)
 	if s.Options != nil {
 		options = s.Options(desc)
@@ -100,7 +100,7 @@ func (s *Set) field(desc protoreflect.FieldDescriptor) *Field {
 		Desc:        desc,
 		Name:        string(desc.Name()),
 		Description: options.GetDescription(),
-		Hidden:      options.GetHidden() || options.GetFrom() != "",
+		Hidden:      options.GetHidden() || options.GetFrom() != "" || unreadable != nil,
 		From:        options.GetFrom(),
 		Bound:       options.GetBound(),
 		Secret:      declared.GetDebugRedact(),
