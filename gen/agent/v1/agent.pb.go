@@ -901,7 +901,7 @@ func (x *Actor) GetAttributes() map[string]string {
 
 // The same options, kept apart from protos that you do not own. In `match`, *
 // stands for any run of characters. A later entry replaces the fields that it
-// sets, lists whole.
+// sets, lists and messages whole. In YAML, an empty list clears an option.
 type Overlay struct {
 	state         protoimpl.MessageState  `protogen:"open.v1"`
 	Methods       []*Overlay_MethodEntry  `protobuf:"bytes,1,rep,name=methods,proto3" json:"methods,omitempty"`
@@ -964,9 +964,11 @@ func (x *Overlay) GetServices() []*Overlay_ServiceEntry {
 
 // Options for the RPCs whose full name matches.
 type Overlay_MethodEntry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Match         string                 `protobuf:"bytes,1,opt,name=match,proto3" json:"match,omitempty"`
-	Capability    *Capability            `protobuf:"bytes,2,opt,name=capability,proto3" json:"capability,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Match      string                 `protobuf:"bytes,1,opt,name=match,proto3" json:"match,omitempty"`
+	Capability *Capability            `protobuf:"bytes,2,opt,name=capability,proto3" json:"capability,omitempty"`
+	// Options to unset first.
+	Clear         []string `protobuf:"bytes,3,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1015,11 +1017,20 @@ func (x *Overlay_MethodEntry) GetCapability() *Capability {
 	return nil
 }
 
+func (x *Overlay_MethodEntry) GetClear() []string {
+	if x != nil {
+		return x.Clear
+	}
+	return nil
+}
+
 // Options for the fields whose full name matches.
 type Overlay_FieldEntry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Match         string                 `protobuf:"bytes,1,opt,name=match,proto3" json:"match,omitempty"`
-	Field         *Field                 `protobuf:"bytes,2,opt,name=field,proto3" json:"field,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Match string                 `protobuf:"bytes,1,opt,name=match,proto3" json:"match,omitempty"`
+	Field *Field                 `protobuf:"bytes,2,opt,name=field,proto3" json:"field,omitempty"`
+	// Options to unset first.
+	Clear         []string `protobuf:"bytes,3,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1068,11 +1079,20 @@ func (x *Overlay_FieldEntry) GetField() *Field {
 	return nil
 }
 
+func (x *Overlay_FieldEntry) GetClear() []string {
+	if x != nil {
+		return x.Clear
+	}
+	return nil
+}
+
 // Options for the services whose full name matches.
 type Overlay_ServiceEntry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Match         string                 `protobuf:"bytes,1,opt,name=match,proto3" json:"match,omitempty"`
-	Service       *Service               `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Match   string                 `protobuf:"bytes,1,opt,name=match,proto3" json:"match,omitempty"`
+	Service *Service               `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	// Options to unset first.
+	Clear         []string `protobuf:"bytes,3,rep,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1117,6 +1137,13 @@ func (x *Overlay_ServiceEntry) GetMatch() string {
 func (x *Overlay_ServiceEntry) GetService() *Service {
 	if x != nil {
 		return x.Service
+	}
+	return nil
+}
+
+func (x *Overlay_ServiceEntry) GetClear() []string {
+	if x != nil {
+		return x.Clear
 	}
 	return nil
 }
@@ -1273,23 +1300,26 @@ const file_agent_v1_agent_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xef\x03\n" +
 	"\aOverlay\x127\n" +
 	"\amethods\x18\x01 \x03(\v2\x1d.agent.v1.Overlay.MethodEntryR\amethods\x124\n" +
 	"\x06fields\x18\x02 \x03(\v2\x1c.agent.v1.Overlay.FieldEntryR\x06fields\x12:\n" +
-	"\bservices\x18\x03 \x03(\v2\x1e.agent.v1.Overlay.ServiceEntryR\bservices\x1aY\n" +
+	"\bservices\x18\x03 \x03(\v2\x1e.agent.v1.Overlay.ServiceEntryR\bservices\x1ao\n" +
 	"\vMethodEntry\x12\x14\n" +
 	"\x05match\x18\x01 \x01(\tR\x05match\x124\n" +
 	"\n" +
 	"capability\x18\x02 \x01(\v2\x14.agent.v1.CapabilityR\n" +
-	"capability\x1aI\n" +
+	"capability\x12\x14\n" +
+	"\x05clear\x18\x03 \x03(\tR\x05clear\x1a_\n" +
 	"\n" +
 	"FieldEntry\x12\x14\n" +
 	"\x05match\x18\x01 \x01(\tR\x05match\x12%\n" +
-	"\x05field\x18\x02 \x01(\v2\x0f.agent.v1.FieldR\x05field\x1aQ\n" +
+	"\x05field\x18\x02 \x01(\v2\x0f.agent.v1.FieldR\x05field\x12\x14\n" +
+	"\x05clear\x18\x03 \x03(\tR\x05clear\x1ag\n" +
 	"\fServiceEntry\x12\x14\n" +
 	"\x05match\x18\x01 \x01(\tR\x05match\x12+\n" +
-	"\aservice\x18\x02 \x01(\v2\x11.agent.v1.ServiceR\aservice*\xa3\x01\n" +
+	"\aservice\x18\x02 \x01(\v2\x11.agent.v1.ServiceR\aservice\x12\x14\n" +
+	"\x05clear\x18\x03 \x03(\tR\x05clear*\xa3\x01\n" +
 	"\n" +
 	"SideEffect\x12\x1b\n" +
 	"\x17SIDE_EFFECT_UNSPECIFIED\x10\x00\x12\x14\n" +
