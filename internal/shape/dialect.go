@@ -24,3 +24,7 @@ func Dialects() []Dialect {
 func (d Dialect) Closed() bool {
 	return d == OpenAIStrict || d == AnthropicStrict || d == Gemini
 }
+
+// WholeKey is the one property of a request that is too wide for a closed
+// dialect to describe. Its value is a string that holds the request's JSON.
+const WholeKey = "_json"
