@@ -15,3 +15,9 @@ plugins:
       - module=github.com/connect-agent/connect-agent
       - Mhazards/v1/hazards.proto=github.com/connect-agent/connect-agent/internal/testpb/hazards
     strategy: all
+  # One folder at a time, because unrelated examples and tests use the same ids.
+  - local: [go, tool, protoc-gen-agent]
+    out: .
+    opt:
+      - module=github.com/connect-agent/connect-agent
+      - Mhazards/v1/hazards.proto=github.com/connect-agent/connect-agent/internal/testpb/hazards

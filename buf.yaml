@@ -4,6 +4,9 @@ modules:
   - path: internal/testpb/proto
     lint:
       ignore: [internal/testpb/proto]
+  - path: internal/codegen/testdata/proto
+    lint:
+      ignore: [internal/codegen/testdata/proto]
   # Written by `make generate`, and not kept in git.
   - path: .deps
     lint:

@@ -72,5 +72,6 @@ require (
 
 tool (
 	connectrpc.com/connect/v2/cmd/protoc-gen-connect-go
+	github.com/connect-agent/connect-agent/cmd/protoc-gen-agent
 	google.golang.org/protobuf/cmd/protoc-gen-go
 )

@@ -1,0 +1,130 @@
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
+
+	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
+	"github.com/connect-agent/connect-agent/internal/overlay"
+)
+
+// Load checks a descriptor set with an overlay, which may be nil. It returns
+// the services that have capabilities, and the notices of [Survey].
+func Load(set *descriptorpb.FileDescriptorSet, o *overlay.File) (sources []Source, notices []string, err error) {
+	files, err := protodesc.NewFiles(set)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the descriptor set is not whole (protoc needs --include_imports): %w", err)
+	}
+	roots := slices.SortedFunc(files.RangeFiles, func(x, y protoreflect.FileDescriptor) int { return cmp.Compare(x.Path(), y.Path()) })
+	capabilities, notices, err := Survey(files, roots, o)
+	offering := map[protoreflect.Descriptor]bool{}
+	for _, c := range capabilities {
+		offering[c.Method.Parent()] = true
+	}
+	sources = slices.DeleteFunc(sourcesOf(files, roots, o), func(s Source) bool { return !offering[s.Descriptor] })
+	return sources, notices, err
+}
+
+// Survey is [Build] for the services of roots, where files holds the roots and
+// all that they import. Knowing the whole, it also refuses an overlay entry
+// that matches nothing, and checks the messages that only an Any can reach. A
+// notice names a stream that a glob has passed over.
+func Survey(files *protoregistry.Files, roots []protoreflect.FileDescriptor, o *overlay.File) (capabilities []*Capability, notices []string, err error) {
+	b := newBuilder()
+	sources := sourcesOf(files, roots, o)
+	capabilities = b.build(sources)
+
+	var services, methods, fields []protoreflect.Descriptor
+	for _, source := range sources {
+		services = append(services, source.Descriptor)
+		methods = appendAll(methods, source.Descriptor.Methods())
+	}
+	for file := range files.RangeFiles {
+		fields = appendFields(fields, file.Messages())
+	}
+	family := b.familyOf(Source{Overlay: o.Overlay(), Files: files})
+	for _, desc := range fields {
+		if field := desc.(protoreflect.FieldDescriptor); family.shapes.Options(field) != nil {
+			b.checkFields(family, family.shapes.Of(field.ContainingMessage()))
+		}
+	}
+	checkMatches(b, o, o.Overlay().GetServices(), services, "service")
+	checkMatches(b, o, o.Overlay().GetMethods(), methods, "RPC")
+	checkMatches(b, o, o.Overlay().GetFields(), fields, "field")
+	if err := b.problems.err(); err != nil {
+		return nil, nil, err
+	}
+	return capabilities, passedOver(o, methods), nil
+}
+
+func sourcesOf(files *protoregistry.Files, roots []protoreflect.FileDescriptor, o *overlay.File) []Source {
+	var sources []Source
+	for _, file := range roots {
+		for i := range file.Services().Len() {
+			sources = append(sources, Source{Descriptor: file.Services().Get(i), Overlay: o.Overlay(), Files: files})
+		}
+	}
+	return sources
+}
+
+func appendAll[D protoreflect.Descriptor](all []protoreflect.Descriptor, list interface {
+	Len() int
+	Get(int) D
+},
+) []protoreflect.Descriptor {
+	for i := range list.Len() {
+		all = append(all, list.Get(i))
+	}
+	return all
+}
+
+func appendFields(fields []protoreflect.Descriptor, messages protoreflect.MessageDescriptors) []protoreflect.Descriptor {
+	for i := range messages.Len() {
+		if message := messages.Get(i); !message.IsMapEntry() {
+			fields = appendFields(appendAll(fields, message.Fields()), message.Messages())
+		}
+	}
+	return fields
+}
+
+type entry interface {
+	proto.Message
+	GetMatch() string
+}
+
+func checkMatches[E entry](b *builder, o *overlay.File, entries []E, candidates []protoreflect.Descriptor, kind string) {
+	for _, e := range entries {
+		if !slices.ContainsFunc(candidates, func(d protoreflect.Descriptor) bool { return overlay.Match(e.GetMatch(), d.FullName()) }) {
+			b.add(entryPosition(o, e),
+				"%q matches no %s; give the full name with its package, or remove the entry (under buf generate, the plugin needs strategy: all)",
+				e.GetMatch(), kind)
+		}
+	}
+}
+
+func passedOver(o *overlay.File, methods []protoreflect.Descriptor) []string {
+	var notices []string
+	entries := o.Overlay().GetMethods()
+	for _, method := range methods {
+		i := slices.IndexFunc(entries, func(e *agentv1.Overlay_MethodEntry) bool {
+			return overlay.PassesOver(e, method.(protoreflect.MethodDescriptor)) && overlay.Match(e.GetMatch(), method.FullName())
+		})
+		if i >= 0 {
+			notices = append(notices, fmt.Sprintf("%v: %q passes over %s: a client or bidirectional stream cannot be a capability",
+				entryPosition(o, entries[i]), entries[i].GetMatch(), method.FullName()))
+		}
+	}
+	return notices
+}
+
+func entryPosition(o *overlay.File, e entry) position {
+	file, line, column := o.Position(e)
+	return position{file, line, column}
+}
