@@ -32,13 +32,17 @@ type Set struct {
 
 	mu       sync.Mutex
 	messages map[protoreflect.MessageDescriptor]*Message
+	fresh    []*Message // compiled by the call of Of in progress
 }
 
 // Of returns the shape of a message type.
 func (s *Set) Of(desc protoreflect.MessageDescriptor) *Message {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.compile(desc)
+	m := s.compile(desc)
+	settle(s.fresh)
+	s.fresh = nil
+	return m
 }
 
 // ByURL returns the shape that an Any's type URL names, or nil if the type is unknown.
@@ -82,6 +86,7 @@ func (s *Set) compile(desc protoreflect.MessageDescriptor) *Message {
 		s.messages = map[protoreflect.MessageDescriptor]*Message{}
 	}
 	s.messages[desc] = m
+	s.fresh = append(s.fresh, m)
 	m.Fields = make([]*Field, desc.Fields().Len())
 	for i := range m.Fields {
 		m.Fields[i] = s.field(desc.Fields().Get(i))

@@ -3,7 +3,11 @@
 // the codec both read it, so they cannot disagree.
 package shape
 
-import "google.golang.org/protobuf/reflect/protoreflect"
+import (
+	"sync/atomic"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
 
 // Form is the JSON form of a message.
 type Form uint8
@@ -33,6 +37,12 @@ type Message struct {
 	Fields []*Field
 	// Set finds the shapes of what an Any holds.
 	Set *Set
+	// Update is set if the message is a request with an update mask.
+	Update *Update
+	// Plan is where the codec keeps its tables, which it builds on first use.
+	Plan atomic.Value
+
+	traits Trait
 }
 
 // Field is the shape of one field.

@@ -1,0 +1,74 @@
+package shape
+
+import (
+	"slices"
+
+	"buf.build/go/protovalidate"
+)
+
+// Trait is a set of things that a message type can hold, at any depth. A walk
+// uses them to pass over the parts in which it has no work.
+type Trait uint8
+
+// The traits. They do not look into an Any, whose type is known only at run time.
+const (
+	HoldsAny Trait = 1 << iota
+	HoldsFrom
+	HoldsOutputOnly
+	HoldsRequired
+	// HoldsUnseen is a field that a model cannot read and an update could erase.
+	HoldsUnseen
+	// HoldsRules is a protovalidate rule.
+	HoldsRules
+	HoldsUpdate
+)
+
+// Holds reports whether the message has one of the traits.
+func (m *Message) Holds(traits Trait) bool { return m.traits&traits != 0 }
+
+// Unseen reports whether an update could erase the field without a model ever having read it.
+func (f *Field) Unseen() bool { return !f.InOutput() && !f.OutputOnly }
+
+// settle gives newly compiled messages their traits. Recursive types need more than one round.
+func settle(fresh []*Message) {
+	for _, m := range fresh {
+		m.Update = updateOf(m)
+		m.traits = ownTraits(m)
+	}
+	for changed := true; changed; {
+		changed = false
+		for _, m := range slices.Backward(fresh) {
+			for _, f := range m.Fields {
+				if f.Message != nil && f.Message.traits&^m.traits != 0 {
+					m.traits |= f.Message.traits
+					changed = true
+				}
+			}
+		}
+	}
+}
+
+func ownTraits(m *Message) (traits Trait) {
+	add := func(trait Trait, has bool) {
+		if has {
+			traits |= trait
+		}
+	}
+	add(HoldsAny, m.Form == Any)
+	add(HoldsUpdate, m.Update != nil)
+	rules, err := protovalidate.ResolveMessageRules(m.Desc)
+	add(HoldsRules, rules != nil || err != nil)
+	for i := range m.Desc.Oneofs().Len() {
+		rules, err := protovalidate.ResolveOneofRules(m.Desc.Oneofs().Get(i))
+		add(HoldsRules, rules != nil || err != nil)
+	}
+	for _, f := range m.Fields {
+		add(HoldsFrom, f.From != "")
+		add(HoldsOutputOnly, f.OutputOnly)
+		add(HoldsRequired, f.Required)
+		add(HoldsUnseen, f.Unseen())
+		rules, err := protovalidate.ResolveFieldRules(f.Desc)
+		add(HoldsRules, rules != nil || err != nil)
+	}
+	return traits
+}

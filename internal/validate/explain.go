@@ -1,0 +1,110 @@
+package validate
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	validatepb "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
+	"buf.build/go/protovalidate"
+
+	"github.com/connect-agent/connect-agent/internal/shape"
+)
+
+// isPrivate reports whether the field's value must stay out of what a model reads.
+func isPrivate(f *shape.Field) bool { return !f.InOutput() || f.Bound }
+
+// explain returns a violation's message, or a plainer one if it could tell of a
+// field that a model cannot see. A custom rule can compute its message, in any
+// disguise, so it is judged by which fields its expression names.
+func explain(v *validatepb.Violation, at site) string {
+	private, unnamed := secretsOf(at.message)
+	custom := customRules(v, at)
+	text := v.GetMessage()
+	switch {
+	case at.oneof != nil:
+		return "set one of " + strings.Join(choices(at), ", ")
+	case isPredefined(v) && at.private, v.GetRuleId() == "message.oneof" && mentions(text, unnamed):
+		text = ""
+	}
+	opaque := at.private || at.message != nil && at.message.Form == shape.Any
+	for _, rule := range custom {
+		if rule.GetMessage() != text && (opaque || mentions(rule.GetExpression(), private)) {
+			text = rule.GetMessage()
+		}
+	}
+	switch id := v.GetRuleId(); {
+	case text != "" && (len(custom) == 0 || !mentions(text, unnamed)):
+		return text
+	case id != "" && !strings.Contains(id, "this") && !mentions(id, unnamed):
+		return "breaks the rule " + id
+	}
+	return "breaks a rule of this service"
+}
+
+// choices lists the members of a oneof, whose own name is in no schema.
+func choices(at site) (names []string) {
+	for _, f := range at.message.Fields {
+		if f.Desc.ContainingOneof() == at.oneof && f.InInput() {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}
+
+// secretsOf lists the fields below m whose values are private, or could be
+// since they are of type Any, and those of which a model does not even know.
+func secretsOf(m *shape.Message) (private, unnamed []string) {
+	for m := range reachable(m) {
+		for _, f := range m.Fields {
+			if isPrivate(f) || f.Message != nil && f.Message.Form == shape.Any {
+				private = append(private, f.Name)
+			}
+			if f.Hidden || f.Bound {
+				unnamed = append(unnamed, f.Name)
+			}
+		}
+	}
+	return private, unnamed
+}
+
+func mentions(text string, names []string) bool {
+	words := strings.FieldsFunc(text, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(names, word) })
+}
+
+func isPredefined(v *validatepb.Violation) bool {
+	return slices.ContainsFunc(v.GetRule().GetElements(), func(e *validatepb.FieldPathElement) bool {
+		return strings.HasPrefix(e.GetFieldName(), "[")
+	})
+}
+
+// celRules is what the rules of a message and of a field have in common.
+type celRules interface {
+	GetCel() []*validatepb.Rule
+	GetCelExpression() []string
+}
+
+// customRules returns the CEL rules at a site that have the violation's id.
+func customRules(v *validatepb.Violation, at site) (found []*validatepb.Rule) {
+	var owners []celRules
+	if at.message != nil {
+		rules, _ := protovalidate.ResolveMessageRules(at.message.Desc) // They were compiled, so they resolve.
+		owners = append(owners, rules)
+	}
+	if at.field != nil {
+		rules, _ := protovalidate.ResolveFieldRules(at.field.Desc)
+		owners = append(owners, rules, rules.GetRepeated().GetItems(), rules.GetMap().GetKeys(), rules.GetMap().GetValues())
+	}
+	for _, owner := range owners {
+		for _, rule := range owner.GetCel() {
+			if rule.GetId() == v.GetRuleId() {
+				found = append(found, rule)
+			}
+		}
+		if slices.Contains(owner.GetCelExpression(), v.GetRuleId()) {
+			found = append(found, validatepb.Rule_builder{Expression: new(v.GetRuleId())}.Build())
+		}
+	}
+	return found
+}

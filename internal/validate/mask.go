@@ -1,0 +1,216 @@
+package validate
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/connect-agent/connect-agent/internal/codec"
+	"github.com/connect-agent/connect-agent/internal/shape"
+)
+
+// maskTree is the paths of an update mask that remain at some message, each in
+// segments. A nil one covers every field, and an empty one none.
+type maskTree [][]string
+
+func (t maskTree) covers(f *shape.Field) bool {
+	return t == nil || slices.ContainsFunc(t, func(path []string) bool { return path[0] == f.Name || path[0] == "*" })
+}
+
+// below returns what applies to the messages in f.
+func (t maskTree) below(f *shape.Field) maskTree {
+	if t == nil {
+		return nil
+	}
+	rest := maskTree{}
+	for _, path := range t {
+		switch {
+		case path[0] == "*", path[0] == f.Name && len(path) == 1:
+			return nil
+		case path[0] == f.Name && f.Desc.Cardinality() != protoreflect.Repeated:
+			rest = append(rest, path[1:])
+		}
+	}
+	return rest
+}
+
+// forResource returns what applies to a resource. Paths start at the resource, or in some APIs at the request.
+func (t maskTree) forResource(f *shape.Field) maskTree {
+	if len(t) > 0 && t.covers(f) && f.Message.Desc.Fields().ByName(f.Desc.Name()) == nil {
+		return t.below(f)
+	}
+	return t
+}
+
+// maxSegments bounds a path, which needs two segments at most for each level of nesting.
+const maxSegments = 128
+
+// update refuses a mask that would erase what a model cannot see, and returns
+// the mask. An absent one covers nothing: the fields that are set get changed.
+func (w *walk) update(msg protoreflect.Message, m *shape.Message) maskTree {
+	mask := m.Update.Mask
+	value := msg.Get(mask.In(msg)).Message()
+	paths := value.Get(mask.Message.Fields[0].In(value)).List()
+	guarded := isGuarded(m)
+	if guarded && paths.Len() == 0 && (!mask.Demanded() || value.IsValid()) {
+		w.Add(mask.Name, "value is required: list the fields to change")
+	}
+	tree, seen := maskTree{}, map[string]bool{}
+	for i := 0; i < paths.Len() && !w.Stopped(); i++ {
+		text := paths.Get(i).String()
+		if seen[text] {
+			continue
+		}
+		seen[text] = true
+		if strings.Count(text, ".") >= maxSegments {
+			w.Add(mask.Name, "a path is longer than the limit of %d parts", maxSegments)
+			continue
+		}
+		path := slices.Collect(codec.MaskSegments(text))
+		tree = append(tree, path)
+		if guarded {
+			if problem := checkPath(msg, m, path); problem != "" {
+				w.Add(mask.Name, "%s %s", codec.Quote(text), problem)
+			}
+		}
+	}
+	return tree
+}
+
+// isGuarded reports whether an update could erase what a model cannot see.
+func isGuarded(m *shape.Message) bool {
+	if m.Update.Resources != nil {
+		return slices.ContainsFunc(m.Update.Resources, func(f *shape.Field) bool { return f.Message.Holds(shape.HoldsUnseen) })
+	}
+	// A From field beside the mask says who asks; it is not data to update.
+	return slices.ContainsFunc(m.Fields, func(f *shape.Field) bool { return f.From == "" && hidesAny(f) })
+}
+
+func hidesAny(f *shape.Field) bool {
+	return f.Unseen() || !f.OutputOnly && f.Message != nil && f.Message.Holds(shape.HoldsUnseen)
+}
+
+const erases = "would erase values that you cannot see; name only the fields to change, and send a value for each"
+
+// checkPath returns what is wrong with a path. The server could read it from
+// any resource or from the request, so it must be safe from each where it starts.
+func checkPath(msg protoreflect.Message, m *shape.Message, path []string) string {
+	var known bool
+	var names []string
+	try := func(msg protoreflect.Message, m *shape.Message) string {
+		if path[0] != "*" && visibleField(m, path[0]) == nil {
+			return ""
+		}
+		known = true
+		return follow(msg, m, path, false)
+	}
+	for _, f := range m.Update.Resources {
+		names = append(names, inputNames(f.Message)...)
+		if problem := try(msg.Get(f.In(msg)).Message(), f.Message); problem != "" {
+			return problem
+		}
+	}
+	if known {
+		return ""
+	}
+	if problem := try(msg, m); known {
+		return problem
+	}
+	if m.Update.Resources == nil {
+		names = inputNames(m)
+	}
+	return unknownPath(path[0], names)
+}
+
+// follow goes down a path. A hidden field answers as an unknown one does.
+func follow(msg protoreflect.Message, m *shape.Message, path []string, unseen bool) string {
+	if path[0] == "*" {
+		return erases
+	}
+	f := visibleField(m, path[0])
+	if f == nil {
+		return unknownPath(path[0], inputNames(m))
+	}
+	desc, rest := f.In(msg), path[1:]
+	switch unseen = unseen || f.Unseen(); {
+	case !unseen && !hidesAny(f):
+		if len(rest) == 0 || desc.Cardinality() == protoreflect.Repeated || f.Message == nil || f.Message.Form != shape.Object {
+			return ""
+		}
+	case len(rest) == 0:
+		return unless(supplies(msg, f) && (!unseen || msg.Has(desc)))
+	case desc.IsMap():
+		return followKey(msg.Get(desc), f, rest, unseen)
+	case desc.IsList() || f.Message == nil || f.Message.Form != shape.Object:
+		return erases
+	}
+	return follow(msg.Get(desc).Message(), f.Message, rest, unseen)
+}
+
+func followKey(entries protoreflect.Value, f *shape.Field, path []string, unseen bool) string {
+	// Only a string key can be named in a mask.
+	if f.Desc.MapKey().Kind() != protoreflect.StringKind || path[0] == "*" {
+		return erases
+	}
+	item := entries.Map().Get(protoreflect.ValueOfString(strings.Trim(path[0], "`")).MapKey())
+	switch {
+	case !item.IsValid():
+		return erases
+	case f.Message == nil || f.Message.Form != shape.Object:
+		return unless(len(path) == 1)
+	case len(path) == 1:
+		return unless(suppliesAll(item.Message(), f.Message))
+	}
+	return follow(item.Message(), f.Message, path[1:], unseen)
+}
+
+func unless(safe bool) string {
+	if safe {
+		return ""
+	}
+	return erases
+}
+
+// supplies reports whether msg has a value for everything unseen in or below f.
+func supplies(msg protoreflect.Message, f *shape.Field) bool {
+	if !hidesAny(f) {
+		return true
+	}
+	desc := f.In(msg)
+	if !msg.Has(desc) {
+		return false
+	}
+	if f.Message != nil {
+		for _, item := range f.Items(msg.Get(desc)) {
+			if !suppliesAll(item.Message(), f.Message) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func suppliesAll(msg protoreflect.Message, m *shape.Message) bool {
+	return !slices.ContainsFunc(m.Fields, func(f *shape.Field) bool { return !supplies(msg, f) })
+}
+
+func visibleField(m *shape.Message, name string) *shape.Field {
+	if desc := m.Desc.Fields().ByName(protoreflect.Name(name)); desc != nil && !m.Field(desc).Hidden {
+		return m.Field(desc)
+	}
+	return nil
+}
+
+func inputNames(m *shape.Message) (names []string) {
+	for _, f := range m.Fields {
+		if f.InInput() {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}
+
+func unknownPath(name string, names []string) string {
+	return "names an unknown field; " + codec.Advice(name, names, "")
+}
