@@ -1,10 +1,12 @@
 package catalog
 
 import (
-	"buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
-	"google.golang.org/protobuf/proto"
+	"errors"
+	"slices"
+
+	"buf.build/go/protovalidate"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/connect-agent/connect-agent/internal/shape"
 )
@@ -81,16 +83,20 @@ func (b *builder) checkFields(family *family, m *shape.Message) {
 }
 
 func (b *builder) checkSuppliable(f *shape.Field) {
-	if f.Hidden && f.From == "" && !f.Bound && !f.OutputOnly && (f.Required || validatedAsRequired(f.Desc)) {
+	if f.Hidden && f.From == "" && !f.Bound && !f.OutputOnly && (f.Required || invalidWhenUnset(f.Desc)) {
 		b.report(f.Desc, "hidden", "the field is required and hidden, so nothing can supply it; fill it with from, or remove hidden")
 	}
 }
 
-func validatedAsRequired(field protoreflect.FieldDescriptor) bool {
-	// checkFields reports the error.
-	options, _ := shape.Declared[*descriptorpb.FieldOptions](field)
-	rules := proto.GetExtension(options, validate.E_Field).(*validate.FieldRules)
-	return rules.GetRequired() && rules.GetIgnore() != validate.Ignore_IGNORE_ALWAYS
+// invalidWhenUnset asks protovalidate, since a rule such as min_len makes a
+// field required as surely as the rule of that name.
+func invalidWhenUnset(field protoreflect.FieldDescriptor) bool {
+	err := protovalidate.Validate(dynamicpb.NewMessage(field.ContainingMessage()))
+	invalid, ok := errors.AsType[*protovalidate.ValidationError](err)
+	return ok && slices.ContainsFunc(invalid.Violations, func(v *protovalidate.Violation) bool {
+		path := v.Proto.GetField().GetElements()
+		return len(path) > 0 && path[0].GetFieldNumber() == int32(field.Number())
+	})
 }
 
 func (b *builder) checkNotBound(f *shape.Field) {

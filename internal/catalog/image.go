@@ -41,17 +41,23 @@ func Survey(files *protoregistry.Files, roots []protoreflect.FileDescriptor, o *
 	sources := sourcesOf(files, roots, o)
 	capabilities = b.build(sources)
 
-	var services, methods, fields []protoreflect.Descriptor
+	var (
+		services []protoreflect.ServiceDescriptor
+		methods  []protoreflect.MethodDescriptor
+		fields   []protoreflect.FieldDescriptor
+	)
 	for _, source := range sources {
 		services = append(services, source.Descriptor)
-		methods = appendAll(methods, source.Descriptor.Methods())
+		for i := range source.Descriptor.Methods().Len() {
+			methods = append(methods, source.Descriptor.Methods().Get(i))
+		}
 	}
 	for file := range files.RangeFiles {
 		fields = appendFields(fields, file.Messages())
 	}
 	family := b.familyOf(Source{Overlay: o.Overlay(), Files: files})
-	for _, desc := range fields {
-		if field := desc.(protoreflect.FieldDescriptor); family.shapes.Options(field) != nil {
+	for _, field := range fields {
+		if family.shapes.Options(field) != nil {
 			b.checkFields(family, family.shapes.Of(field.ContainingMessage()))
 		}
 	}
@@ -74,22 +80,15 @@ func sourcesOf(files *protoregistry.Files, roots []protoreflect.FileDescriptor, 
 	return sources
 }
 
-func appendAll[D protoreflect.Descriptor](all []protoreflect.Descriptor, list interface {
-	Len() int
-	Get(int) D
-},
-) []protoreflect.Descriptor {
-	for i := range list.Len() {
-		all = append(all, list.Get(i))
-	}
-	return all
-}
-
-func appendFields(fields []protoreflect.Descriptor, messages protoreflect.MessageDescriptors) []protoreflect.Descriptor {
+func appendFields(fields []protoreflect.FieldDescriptor, messages protoreflect.MessageDescriptors) []protoreflect.FieldDescriptor {
 	for i := range messages.Len() {
-		if message := messages.Get(i); !message.IsMapEntry() {
-			fields = appendFields(appendAll(fields, message.Fields()), message.Messages())
+		message := messages.Get(i)
+		for j := range message.Fields().Len() {
+			if field := message.Fields().Get(j); overlay.Reaches(field) {
+				fields = append(fields, field)
+			}
 		}
+		fields = appendFields(fields, message.Messages())
 	}
 	return fields
 }
@@ -99,9 +98,9 @@ type entry interface {
 	GetMatch() string
 }
 
-func checkMatches[E entry](b *builder, o *overlay.File, entries []E, candidates []protoreflect.Descriptor, kind string) {
+func checkMatches[E entry, D protoreflect.Descriptor](b *builder, o *overlay.File, entries []E, candidates []D, kind string) {
 	for _, e := range entries {
-		if !slices.ContainsFunc(candidates, func(d protoreflect.Descriptor) bool { return overlay.Match(e.GetMatch(), d.FullName()) }) {
+		if !slices.ContainsFunc(candidates, func(d D) bool { return overlay.Match(e.GetMatch(), d.FullName()) }) {
 			b.add(entryPosition(o, e),
 				"%q matches no %s; give the full name with its package, or remove the entry (under buf generate, the plugin needs strategy: all)",
 				e.GetMatch(), kind)
@@ -109,12 +108,12 @@ func checkMatches[E entry](b *builder, o *overlay.File, entries []E, candidates 
 	}
 }
 
-func passedOver(o *overlay.File, methods []protoreflect.Descriptor) []string {
+func passedOver(o *overlay.File, methods []protoreflect.MethodDescriptor) []string {
 	var notices []string
 	entries := o.Overlay().GetMethods()
 	for _, method := range methods {
 		i := slices.IndexFunc(entries, func(e *agentv1.Overlay_MethodEntry) bool {
-			return overlay.PassesOver(e, method.(protoreflect.MethodDescriptor)) && overlay.Match(e.GetMatch(), method.FullName())
+			return overlay.PassesOver(e, method) && overlay.Match(e.GetMatch(), method.FullName())
 		})
 		if i >= 0 {
 			notices = append(notices, fmt.Sprintf("%v: %q passes over %s: a client or bidirectional stream cannot be a capability",

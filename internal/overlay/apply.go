@@ -46,10 +46,16 @@ func Method(o *agentv1.Overlay, method protoreflect.MethodDescriptor, options *a
 	return options
 }
 
+// Reaches reports whether an overlay can give a field options. Well-known types
+// and map entries have fixed JSON forms, in which an option would do nothing.
+func Reaches(field protoreflect.FieldDescriptor) bool {
+	return field.ParentFile().Package() != "google.protobuf" && !field.ContainingMessage().IsMapEntry()
+}
+
 // Field returns a field's options after the overlay.
 func Field(o *agentv1.Overlay, field protoreflect.FieldDescriptor, options *agentv1.Field) *agentv1.Field {
 	for _, entry := range o.GetFields() {
-		if Match(entry.GetMatch(), field.FullName()) {
+		if Match(entry.GetMatch(), field.FullName()) && Reaches(field) {
 			options = replace(options, entry.GetField(), entry.GetClear())
 		}
 	}
