@@ -113,9 +113,5 @@ func sizeOf(value any) (total size) {
 		total.unions++
 	}
 	values, _ := s["enum"].([]any)
-	for _, value := range values {
-		text, _ := value.(string)
-		total = total.plus(size{enumValues: 1, nameChars: len(text)})
-	}
-	return total
+	return total.plus(enumSize(values))
 }

@@ -43,6 +43,7 @@ func TestCheck(t *testing.T) {
 		{shape.OpenAIStrict, tools(1, `{"$defs":{"e":{"enum":[0`+lines(1000, ",%[1]d")+"]}}}"), "1000 enum values"},
 		{shape.OpenAIStrict, tools(1, `{"properties":{"":{}`+lines(5000, `,"%[1]d":{}`)+"}}"), "5000 properties"},
 		{shape.OpenAIStrict, tools(1, `{"enum":["`+strings.Repeat("x", 120_001)+`"]}`), "120000 characters"},
+		{shape.OpenAIStrict, tools(1, `{"enum":[""`+lines(250, `,"%061[1]d"`)+"]}"), "15000 characters"},
 		{shape.MCP, append(tools(1, "{}"), tools(1, "{}")...), "two tools are named tool_0"},
 		{shape.MCP, []schema.Tool{{Name: "a.b", Input: []byte("{}")}}, `"a.b" does not match`},
 		{shape.MCP, tools(1, "["), "tool_0 is not a JSON object"},

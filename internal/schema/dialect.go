@@ -53,7 +53,7 @@ var dialects = map[shape.Dialect]*dialect{
 	shape.OpenAIStrict: {
 		name: shape.OpenAIStrict, loose: shape.OpenAI, nullable: true, tools: 128,
 		features: everything &^ (refSiblings | advisoryFormats | uniqueItems | mapRules | contentEncoding),
-		perTool:  size{levels: 10, properties: 5000, enumValues: 1000, nameChars: 120_000},
+		perTool:  size{levels: 10, properties: 5000, enumValues: 1000, nameChars: 120_000, longEnum: 15_000},
 	},
 	shape.AnthropicStrict: {
 		name: shape.AnthropicStrict, loose: shape.Anthropic, tools: 20,
@@ -86,12 +86,26 @@ type size struct {
 	unions     int
 	enumValues int
 	nameChars  int // in the names of properties and definitions, and in enum values
+	longEnum   int // the most characters in one enum of over 250 values
+}
+
+// enumSize returns the size of an enum keyword.
+func enumSize(values []any) size {
+	s := size{enumValues: len(values)}
+	for _, value := range values {
+		text, _ := value.(string)
+		s.nameChars += len(text)
+	}
+	if len(values) > 250 {
+		s.longEnum = s.nameChars
+	}
+	return s
 }
 
 func (s size) plus(t size) size {
 	return size{
 		max(s.levels, t.levels), s.properties + t.properties, s.optional + t.optional,
-		s.unions + t.unions, s.enumValues + t.enumValues, s.nameChars + t.nameChars,
+		s.unions + t.unions, s.enumValues + t.enumValues, s.nameChars + t.nameChars, max(s.longEnum, t.longEnum),
 	}
 }
 
@@ -110,6 +124,7 @@ func (s size) over(limit size) *excess {
 		{"parameters with union types", s.unions, limit.unions},
 		{"enum values", s.enumValues, limit.enumValues},
 		{"characters of names", s.nameChars, limit.nameChars},
+		{"characters in an enum of over 250 values", s.longEnum, limit.longEnum},
 	} {
 		if e.limit > 0 && e.count > e.limit {
 			return new(e)

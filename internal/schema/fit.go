@@ -2,7 +2,6 @@ package schema
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -75,7 +74,7 @@ func (p plan) fitParts(budget int) (Schema, bool) {
 			return Schema{}, false
 		}
 		root, collapsed := d.finish()
-		data, err := json.Marshal(root)
+		data, err := marshal(root)
 		if err == nil && len(data) <= budget {
 			return Schema{JSON: data, Collapsed: collapsed}, true
 		}

@@ -89,9 +89,9 @@ func (w *writer) enumKeyword(s *jsonschema.Schema, r rule) bool {
 		if value := v.Interface(); !seen[value] {
 			seen[value] = true
 			s.Enum = append(s.Enum, value)
-			w.spendOn(v.String())
 		}
 	}
+	w.countEnum(s)
 	return true
 }
 

@@ -119,6 +119,9 @@ func (w *writer) object(level int) *jsonschema.Schema {
 	if w.has(extraKeys) && !w.output {
 		s.AdditionalProperties = jsonschema.FalseSchema
 	}
+	if w.nullable {
+		s.Required = []string{} // OpenAI wants it even when it is empty.
+	}
 	return s
 }
 

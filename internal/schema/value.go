@@ -186,11 +186,11 @@ func (w *writer) enum(set *shape.Set, values []protoreflect.EnumValueDescriptor)
 	for _, value := range values {
 		name := string(value.Name())
 		s.Enum = append(s.Enum, name)
-		w.spendOn(name)
 		if comment := w.prose(set.Comment(value)); comment != "" {
 			lines = append(lines, name+": "+comment)
 		}
 	}
+	w.countEnum(s)
 	if w.output {
 		// A newer server may send a number that has no name here.
 		s = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{s, {Type: "integer"}}}
@@ -199,11 +199,10 @@ func (w *writer) enum(set *shape.Set, values []protoreflect.EnumValueDescriptor)
 	return s
 }
 
-// spendOn counts one value of an enum keyword.
-func (w *writer) spendOn(value string) {
-	w.bytes += len(value) + len(",")
-	w.size.enumValues++
-	w.size.nameChars += len(value)
+func (w *writer) countEnum(s *jsonschema.Schema) {
+	added := enumSize(s.Enum)
+	w.bytes += added.nameChars + added.enumValues
+	w.size = w.size.plus(added)
 }
 
 func enumValues(enum protoreflect.EnumDescriptor) []protoreflect.EnumValueDescriptor {
