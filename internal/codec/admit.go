@@ -20,7 +20,7 @@ func Admit(msg proto.Message, m *shape.Message, l Limits) (proto.Message, error)
 	if err := checkType(msg, m); err != nil {
 		return nil, err
 	}
-	g := gate{Report: NewReport(l)}
+	g := gate{Report: NewReport(l), values: 1}
 	g.message(msg.ProtoReflect(), m, 0)
 	if err := g.Err(); err != nil {
 		return nil, err
@@ -53,11 +53,17 @@ type gate struct {
 	rewrite bool
 }
 
-// count reports whether a value at this depth is within the limits.
-func (g *gate) count(depth int) bool {
+// count adds a value, and reports whether the walk may go on.
+func (g *gate) count() bool {
 	if g.values++; g.values > g.limits.Values {
 		g.tooMany()
-	} else if depth > g.limits.Depth {
+	}
+	return !g.stopped
+}
+
+// allows reports whether the walk may go on at this depth.
+func (g *gate) allows(depth int) bool {
+	if depth > g.limits.Depth {
 		g.tooDeep()
 	}
 	return !g.stopped
@@ -75,7 +81,7 @@ func (g *gate) message(msg protoreflect.Message, m *shape.Message, depth int) {
 		g.time(msg, m)
 		return
 	case shape.Object:
-		if depth++; !g.count(depth) {
+		if depth++; !g.allows(depth) {
 			return
 		}
 	case shape.Value:
@@ -87,12 +93,12 @@ func (g *gate) message(msg protoreflect.Message, m *shape.Message, depth int) {
 	msg.Range(func(desc protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		mark, f := g.Len(), m.Field(desc)
 		switch {
-		case f == nil || f.Hidden || f.Desc != desc && !sameType(f.Desc, desc):
+		case f == nil || f.Hidden:
 			g.Add("", "unknown field")
 		case f.OutputOnly:
 			g.rewrite = true
 		default:
-			g.field(value, f, depth)
+			g.field(value, f, m.Form, depth)
 		}
 		if g.Len() > mark && m.Form == shape.Object {
 			g.Under(mark, desc.TextName())
@@ -101,30 +107,27 @@ func (g *gate) message(msg protoreflect.Message, m *shape.Message, depth int) {
 	})
 }
 
-// sameType guards against a message that was built from another version of the definition.
-func sameType(a, b protoreflect.FieldDescriptor) bool {
-	if a.IsMap() && b.IsMap() {
-		return sameType(a.MapKey(), b.MapKey()) && sameType(a.MapValue(), b.MapValue())
+// field checks a field of a message of the given form. In a well-known type it is no JSON value of its own.
+func (g *gate) field(value protoreflect.Value, f *shape.Field, parent shape.Form, depth int) {
+	repeated := f.Desc.Cardinality() == protoreflect.Repeated
+	if repeated && parent != shape.FieldMask {
+		depth++
 	}
-	return a.Kind() == b.Kind() && a.IsList() == b.IsList() && a.IsMap() == b.IsMap() &&
-		(a.Message() == nil || a.Message().FullName() == b.Message().FullName())
-}
-
-func (g *gate) field(value protoreflect.Value, f *shape.Field, depth int) {
-	if f.Desc.Cardinality() == protoreflect.Repeated {
-		if depth++; !g.count(depth) {
-			return
-		}
+	if !g.allows(depth) || parent == shape.Object && !g.count() {
+		return
 	}
 	desc, textKeys := f.Value(), f.Desc.IsMap() && f.Desc.MapKey().Kind() == protoreflect.StringKind
 	for key, item := range f.Items(value) {
+		if repeated && !g.count() {
+			return
+		}
 		mark := g.Len()
 		if textKeys && !utf8.ValidString(key.String()) {
 			g.Add("", "the key is not valid UTF-8")
 		}
 		if f.Message != nil {
 			g.message(item.Message(), f.Message, depth)
-		} else if g.count(depth) {
+		} else {
 			g.scalar(item, desc)
 		}
 		if g.Len() > mark {
@@ -158,7 +161,7 @@ func (g *gate) time(msg protoreflect.Message, m *shape.Message) {
 	if m.Form == shape.Duration {
 		valid = validDuration
 	}
-	if g.count(0) && !valid(msg.Get(m.Fields[0].In(msg)).Int(), msg.Get(m.Fields[1].In(msg)).Int()) {
+	if !valid(msg.Get(m.Fields[0].In(msg)).Int(), msg.Get(m.Fields[1].In(msg)).Int()) {
 		g.Add("", "is out of range for a %s", m.Desc.Name())
 	}
 }
@@ -168,7 +171,7 @@ const recordsPerValue = 5
 
 func (g *gate) any(packed protoreflect.Message, set *shape.Set, depth int) {
 	url, data := shape.AnyParts(packed)
-	if !g.count(depth+1) || url == "" && len(data) == 0 {
+	if !g.allows(depth+1) || url == "" && len(data) == 0 {
 		return
 	}
 	g.rewrite = true

@@ -17,11 +17,7 @@ import (
 func Decode(data []byte, m *shape.Message, d shape.Dialect, l Limits) (proto.Message, error) {
 	return transcode(data, m, l, func(dec *decoder, t token) {
 		dec.closed = d.Closed()
-		if wrapped(m) {
-			dec.unwrap(t, m)
-		} else {
-			dec.message(t, m)
-		}
+		dec.request(t, m)
 	})
 }
 
@@ -104,6 +100,28 @@ func transcode(data []byte, m *shape.Message, l Limits, root func(*decoder, toke
 	return msg, nil
 }
 
+// request reads the arguments as a whole.
+func (d *decoder) request(t token, m *shape.Message) {
+	whole := field{value: value{shape: m}}
+	unwrap := func(_ string, t token) {
+		if !d.isAbsent(t, &whole) {
+			d.message(t, m)
+		}
+	}
+	switch {
+	case holdsJSON(t):
+		d.embedded(t, func(t token) { d.request(t, m) })
+	case t.kind != '{':
+		d.refuse(t, "an object")
+	case wrapped(m):
+		d.members([]string{"value"}, unwrap)
+	case d.startsWith(`"`+shape.WholeKey+`"`) && planOf(m).byName[shape.WholeKey] == nil:
+		d.members([]string{shape.WholeKey}, unwrap)
+	default:
+		d.object(planOf(m), inputFields)
+	}
+}
+
 // keys says which keys an object may have.
 type keys uint8
 
@@ -170,14 +188,14 @@ func (d *decoder) member(p *plan, f *field, states []state) {
 		}
 	}
 	states[f.index] = present
-	partial := d.partial
-	d.partial = partial || p.Update.IsResource(f.Field)
+	partial, private := d.partial, d.private
+	d.partial, d.private = partial || p.Update.IsResource(f.Field), private || f.Private()
 	if f.list || f.key != nil {
 		d.collection(t, f)
 	} else {
 		d.value(t, &f.value)
 	}
-	d.partial = partial
+	d.partial, d.private = partial, private
 }
 
 // isAbsent reports whether t is a way of leaving the field out.
@@ -215,7 +233,7 @@ func (d *decoder) missing(p *plan, allowed keys, states []state) {
 		return
 	}
 	for _, f := range p.spelled {
-		if states[f.index] != present && !d.partial && (p.Update == nil || p.Update.Resources != nil) {
+		if states[f.index] != present && !d.partial {
 			d.Add(f.Name, "value is required")
 		}
 	}

@@ -79,7 +79,7 @@ func (d *decoder) mapKey(t token, key *value, seen *keySet) {
 		identity = bytes.Clone(d.out[start:]) // "1" and "1.0" are one key.
 	}
 	if !seen.add(identity) {
-		d.Add("", "the key %s is given twice", t)
+		d.Add("", "the key %s is given twice", d.show(t))
 	}
 }
 

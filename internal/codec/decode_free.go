@@ -62,7 +62,7 @@ func (d *decoder) freeNumber(t token) float64 {
 	}
 	text := string(t.text)
 	if !strings.ContainsAny(text, ".eE") && text != strconv.FormatFloat(f, 'f', 0, 64) && text != strconv.FormatFloat(f, 'f', -1, 64) {
-		d.Add("", "%s would be rounded in a free-form value; send it as a string", t)
+		d.Add("", "%s would be rounded in a free-form value; send it as a string", d.show(t))
 	}
 	return f
 }
@@ -92,23 +92,6 @@ func (d *decoder) freeList() {
 		d.freeValue(item)
 		d.end(start)
 	})
-}
-
-// unwrap reads a request that is a well-known type from {"value": ...}.
-func (d *decoder) unwrap(t token, m *shape.Message) {
-	switch {
-	case holdsJSON(t):
-		d.embedded(t, func(t token) { d.unwrap(t, m) })
-	case t.kind != '{':
-		d.refuse(t, `an object with "value"`)
-	default:
-		whole := field{value: value{shape: m}}
-		d.members([]string{"value"}, func(_ string, t token) {
-			if !d.isAbsent(t, &whole) {
-				d.message(t, m)
-			}
-		})
-	}
 }
 
 // any writes the fields of an Any whose object has been opened. The type may

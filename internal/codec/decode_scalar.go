@@ -27,7 +27,7 @@ func (d *decoder) scalar(t token, v *value) {
 	case protoreflect.EnumKind:
 		number, ok := v.enum.parse(t)
 		if !ok {
-			d.Add("", "%s is not a valid value; %s", t, v.enum.advice(t))
+			d.Add("", "%s is not a valid value; %s", d.show(t), v.enum.advice(t))
 			d.skip(t)
 		}
 		d.bits(v.number, v.wire, uint64(number))
@@ -73,7 +73,7 @@ func (d *decoder) float(t token, size int) float64 {
 	}
 	f, err := strconv.ParseFloat(string(t.text), size)
 	if err != nil {
-		d.Add("", "%s is too large for a %d-bit number", t, size)
+		d.Add("", "%s is too large for a %d-bit number", d.show(t), size)
 	}
 	return f
 }

@@ -102,7 +102,7 @@ func (e *encoder) message(data []byte, m *shape.Message) {
 		seconds, nanos := pair(data)
 		e.out, e.err = appendDuration(e.out, int64(seconds.bits), int64(int32(nanos.bits)))
 	case shape.Wrapper:
-		value, _ := pair(data)
+		value, _ := pair(firstField(data, p))
 		e.value(&value, &p.fields[0].value)
 	case shape.Struct, shape.ListValue:
 		e.field(firstField(data, p), &p.fields[0])

@@ -25,7 +25,6 @@ func (d *decoder) maskPaths(t token) {
 		d.refuse(t, want)
 		return
 	}
-	d.values-- // The string was counted, and each path will be.
 	for path := range splitOutsideBackticks(string(t.text), ',') {
 		if d.values++; d.values > d.limits.Values {
 			d.tooMany()

@@ -30,6 +30,9 @@ func Scrub(text string, msg proto.Message, m *shape.Message, only func(*shape.Fi
 	if msg == nil || len(text) < minScrubbed {
 		return text
 	}
+	if checkType(msg, m) != nil {
+		return masked
+	}
 	s := scrubber{text: text, only: only}
 	if len(text) > maxScrubText {
 		s.text, s.cut = strings.TrimSuffix(clip(text, maxScrubText), "…"), true

@@ -16,19 +16,6 @@ type token struct {
 	text []byte
 }
 
-// String describes the token for an error message.
-func (t token) String() string {
-	switch t.kind {
-	case '{':
-		return "an object"
-	case '[':
-		return "a list"
-	case '"':
-		return Quote(t.text)
-	}
-	return clip(string(t.text[:min(len(t.text), maxQuoted+1)]), maxQuoted)
-}
-
 // source is one JSON text: the input, or a part of it that is read again.
 type source struct {
 	data   []byte
@@ -63,6 +50,8 @@ type reader struct {
 	depth, values int
 	reread        int
 	unescaped     []byte
+	// private is set under a field whose value no message may quote.
+	private bool
 }
 
 // next reads the first token of a value. Its kind is 0 at the end of the enclosing list.
@@ -135,8 +124,28 @@ func (r *reader) skip(t token) {
 
 // refuse records that the value that t starts is not what was wanted, and skips it.
 func (r *reader) refuse(t token, want string) {
-	r.Add("", "expected %s, got %s", want, t)
+	r.Add("", "expected %s, got %s", want, r.show(t))
 	r.skip(t)
+}
+
+// show describes a token for an error message.
+func (r *reader) show(t token) string {
+	switch {
+	case t.kind == '{':
+		return "an object"
+	case t.kind == '[':
+		return "a list"
+	case r.private && t.kind != 'n':
+		return masked
+	case t.kind == '"':
+		return Quote(t.text)
+	}
+	return clip(string(t.text[:min(len(t.text), maxQuoted+1)]), maxQuoted)
+}
+
+// startsWith reports whether the text that is still to be read starts with prefix.
+func (r *reader) startsWith(prefix string) bool {
+	return bytes.HasPrefix(trimSpace(r.src.data[r.src.json.InputOffset():]), []byte(prefix))
 }
 
 // within reads one whole JSON text, which stands in the place of a value that was already counted.
@@ -150,7 +159,7 @@ func (r *reader) within(data []byte, read func(token)) {
 	r.src.reset(data)
 	read(r.read())
 	if rest := data[r.src.json.InputOffset():]; !r.stopped && len(trimSpace(rest)) > 0 {
-		r.stop("invalid JSON: more text follows the value: %s", Quote(trimSpace(rest)))
+		r.stop("invalid JSON: more text follows the value, from byte %d", len(data)-len(rest))
 	}
 	r.src.reset(nil)
 	sources.Put(r.src)

@@ -59,10 +59,9 @@ func (r *record) readValue(data []byte) []byte {
 func pair(data []byte) (first, second record) {
 	for len(data) > 0 {
 		var r record
-		switch data = r.read(data); r.number {
-		case 1:
+		if data = r.read(data); r.number == 1 && first.number == 0 {
 			first = r
-		case 2:
+		} else if r.number == 2 && second.number == 0 {
 			second = r
 		}
 	}

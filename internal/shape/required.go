@@ -32,9 +32,11 @@ func (f *Field) ZeroIsAnswer() bool {
 // Update describes a request that changes the fields that a mask names.
 type Update struct {
 	Mask *Field
-	// Resources are the fields that the mask may describe: usually one, and
-	// none if it describes the request's own fields.
+	// Resources are the fields that the mask may describe: the one whose type
+	// the request is named after, or else every singular message.
 	Resources []*Field
+	// Flat is set if no resource is named, so the mask may describe the request's own fields.
+	Flat bool
 }
 
 // IsResource reports whether f is one of the Resources. A nil Update has none.
@@ -43,23 +45,27 @@ func (u *Update) IsResource(f *Field) bool { return u != nil && slices.Contains(
 func updateOf(m *Message) *Update {
 	var update Update
 	var named []*Field
-	request := string(m.Desc.Name())
+	request := strings.TrimSuffix(string(m.Desc.Name()), "Request")
 	for _, f := range m.Fields {
 		switch {
-		case f.Message == nil || f.Desc.Cardinality() == protoreflect.Repeated || !f.InInput():
-		case f.Message.Form == FieldMask && update.Mask == nil && isUpdateMask(request, f.Name):
+		case f.Message == nil || f.Desc.IsMap() || !f.InInput():
+		case f.Message.Form == FieldMask && update.Mask == nil && !f.Desc.IsList() && isUpdateMask(request, f.Name):
 			update.Mask = f
-		case f.Message.Form == Object:
-			update.Resources = append(update.Resources, f)
-			if strings.HasSuffix(strings.TrimSuffix(request, "Request"), string(f.Message.Desc.Name())) {
+		case f.Message.Form != Object:
+		case f.Desc.IsList():
+			if strings.HasSuffix(request, string(f.Message.Desc.Name())+"s") {
 				named = append(named, f)
 			}
+		case strings.HasSuffix(request, string(f.Message.Desc.Name())):
+			named = append(named, f)
+		default:
+			update.Resources = append(update.Resources, f)
 		}
 	}
 	if update.Mask == nil {
 		return nil
 	}
-	if named != nil {
+	if update.Flat = named == nil; !update.Flat {
 		update.Resources = named
 	}
 	return &update

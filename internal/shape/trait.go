@@ -29,6 +29,9 @@ func (m *Message) Holds(traits Trait) bool { return m.traits&traits != 0 }
 // Unseen reports whether an update could erase the field without a model ever having read it.
 func (f *Field) Unseen() bool { return !f.InOutput() && !f.OutputOnly }
 
+// Private reports whether the field's value must stay out of the errors that a model reads.
+func (f *Field) Private() bool { return !f.InOutput() || f.Bound }
+
 // settle gives newly compiled messages their traits. Recursive types need more than one round.
 func settle(fresh []*Message) {
 	for _, m := range fresh {

@@ -10,12 +10,24 @@ import (
 )
 
 // Field returns the shape of a field of a message of this type, which may
-// come from another copy of the descriptor. It is nil for an extension.
+// come from another copy of the descriptor. It is nil for an extension, and for
+// a field that the other copy defines differently.
 func (m *Message) Field(desc protoreflect.FieldDescriptor) *Field {
 	if i := desc.Index(); i < len(m.Fields) && m.Fields[i].Desc == desc {
 		return m.Fields[i]
 	}
-	return m.byNumber(desc.Number())
+	if f := m.byNumber(desc.Number()); f != nil && sameType(f.Desc, desc) {
+		return f
+	}
+	return nil
+}
+
+func sameType(a, b protoreflect.FieldDescriptor) bool {
+	if a.IsMap() && b.IsMap() {
+		return sameType(a.MapKey(), b.MapKey()) && sameType(a.MapValue(), b.MapValue())
+	}
+	return a.Kind() == b.Kind() && a.IsList() == b.IsList() && a.IsMap() == b.IsMap() &&
+		(a.Message() == nil || a.Message().FullName() == b.Message().FullName())
 }
 
 func (m *Message) byNumber(number protoreflect.FieldNumber) *Field {
@@ -25,12 +37,16 @@ func (m *Message) byNumber(number protoreflect.FieldNumber) *Field {
 	return nil
 }
 
-// In returns the field's descriptor in msg, which may come from another copy of the same definition.
+// In returns the field's descriptor in msg, which may come from another copy
+// of the descriptor. It is nil if that copy does not define the field alike.
 func (f *Field) In(msg protoreflect.Message) protoreflect.FieldDescriptor {
-	if desc := msg.Descriptor(); desc != f.Desc.ContainingMessage() {
-		return desc.Fields().ByNumber(f.Desc.Number())
+	if msg.Descriptor() == f.Desc.ContainingMessage() {
+		return f.Desc
 	}
-	return f.Desc
+	if desc := msg.Descriptor().Fields().ByNumber(f.Desc.Number()); desc != nil && sameType(f.Desc, desc) {
+		return desc
+	}
+	return nil
 }
 
 // Items yields each item of the field's value with its list index or map key.

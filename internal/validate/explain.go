@@ -11,9 +11,6 @@ import (
 	"github.com/connect-agent/connect-agent/internal/shape"
 )
 
-// isPrivate reports whether the field's value must stay out of what a model reads.
-func isPrivate(f *shape.Field) bool { return !f.InOutput() || f.Bound }
-
 // explain returns a violation's message, or a plainer one if it could tell of a
 // field that a model cannot see. A custom rule can compute its message, in any
 // disguise, so it is judged by which fields its expression names.
@@ -57,7 +54,7 @@ func choices(at site) (names []string) {
 func secretsOf(m *shape.Message) (private, unnamed []string) {
 	for m := range reachable(m) {
 		for _, f := range m.Fields {
-			if isPrivate(f) || f.Message != nil && f.Message.Form == shape.Any {
+			if f.Private() || f.Message != nil && f.Message.Form == shape.Any {
 				private = append(private, f.Name)
 			}
 			if f.Hidden || f.Bound {

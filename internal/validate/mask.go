@@ -80,11 +80,11 @@ func (w *walk) update(msg protoreflect.Message, m *shape.Message) maskTree {
 
 // isGuarded reports whether an update could erase what a model cannot see.
 func isGuarded(m *shape.Message) bool {
-	if m.Update.Resources != nil {
-		return slices.ContainsFunc(m.Update.Resources, func(f *shape.Field) bool { return f.Message.Holds(shape.HoldsUnseen) })
-	}
-	// A From field beside the mask says who asks; it is not data to update.
-	return slices.ContainsFunc(m.Fields, func(f *shape.Field) bool { return f.From == "" && hidesAny(f) })
+	return slices.ContainsFunc(m.Fields, func(f *shape.Field) bool {
+		// A From field beside the mask says who asks, and a nested update has a mask of its own.
+		own := m.Update.Flat && f.From == "" && (f.Message == nil || f.Message.Update == nil)
+		return (own || m.Update.IsResource(f)) && hidesAny(f)
+	})
 }
 
 func hidesAny(f *shape.Field) bool {
@@ -96,31 +96,45 @@ const erases = "would erase values that you cannot see; name only the fields to 
 // checkPath returns what is wrong with a path. The server could read it from
 // any resource or from the request, so it must be safe from each where it starts.
 func checkPath(msg protoreflect.Message, m *shape.Message, path []string) string {
-	var known bool
-	var names []string
-	try := func(msg protoreflect.Message, m *shape.Message) string {
-		if path[0] != "*" && visibleField(m, path[0]) == nil {
-			return ""
-		}
-		known = true
-		return follow(msg, m, path, false)
-	}
+	starts := func(m *shape.Message) bool { return path[0] == "*" || visibleField(m, path[0]) != nil }
+	known := false
 	for _, f := range m.Update.Resources {
-		names = append(names, inputNames(f.Message)...)
-		if problem := try(msg.Get(f.In(msg)).Message(), f.Message); problem != "" {
-			return problem
+		if starts(f.Message) {
+			known = true
+			if problem := followEach(msg, f, path); problem != "" {
+				return problem
+			}
 		}
 	}
-	if known {
+	switch {
+	case starts(m) && (m.Update.Flat || !known):
+		return follow(msg, m, path, false)
+	case known:
 		return ""
 	}
-	if problem := try(msg, m); known {
-		return problem
+	var names []string
+	for _, f := range m.Update.Resources {
+		names = append(names, inputNames(f.Message)...)
 	}
-	if m.Update.Resources == nil {
-		names = inputNames(m)
+	if m.Update.Flat {
+		names = append(names, inputNames(m)...)
 	}
 	return unknownPath(path[0], names)
+}
+
+// followEach follows a path from a resource, or from each in a list. A path
+// that is safe on an empty one touches nothing unseen, so it is safe on all.
+func followEach(msg protoreflect.Message, f *shape.Field, path []string) string {
+	problem := follow(f.Message.Type.Zero(), f.Message, path, f.Unseen())
+	if problem == "" {
+		return ""
+	}
+	for _, item := range f.Items(msg.Get(f.In(msg))) {
+		if problem = follow(item.Message(), f.Message, path, f.Unseen()); problem != "" {
+			break
+		}
+	}
+	return problem
 }
 
 // follow goes down a path. A hidden field answers as an unknown one does.
@@ -139,7 +153,7 @@ func follow(msg protoreflect.Message, m *shape.Message, path []string, unseen bo
 			return ""
 		}
 	case len(rest) == 0:
-		return unless(supplies(msg, f) && (!unseen || msg.Has(desc)))
+		return unless(supplies(msg, f) && msg.Has(desc))
 	case desc.IsMap():
 		return followKey(msg.Get(desc), f, rest, unseen)
 	case desc.IsList() || f.Message == nil || f.Message.Form != shape.Object:
@@ -153,7 +167,7 @@ func followKey(entries protoreflect.Value, f *shape.Field, path []string, unseen
 	if f.Desc.MapKey().Kind() != protoreflect.StringKind || path[0] == "*" {
 		return erases
 	}
-	item := entries.Map().Get(protoreflect.ValueOfString(strings.Trim(path[0], "`")).MapKey())
+	item := entries.Map().Get(protoreflect.ValueOfString(strings.TrimSuffix(strings.TrimPrefix(path[0], "`"), "`")).MapKey())
 	switch {
 	case !item.IsValid():
 		return erases

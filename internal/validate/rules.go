@@ -114,7 +114,7 @@ func locate(path *validatepb.FieldPath, m *shape.Message, showKeys bool) site {
 			break
 		}
 		f := at.message.Field(desc)
-		at.field, at.message, at.private = f, f.Message, at.private || isPrivate(f)
+		at.field, at.message, at.private = f, f.Message, at.private || f.Private()
 		if at.foreign == nil && !f.InInput() {
 			at.foreign = f
 		}

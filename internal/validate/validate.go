@@ -116,9 +116,7 @@ func (w *walk) message(msg protoreflect.Message, m *shape.Message, in scope) {
 	}
 	var update maskTree
 	if w.input && m.Update != nil {
-		if update = w.update(msg, m); m.Update.Resources == nil && len(update) > 0 {
-			in.mask = update
-		}
+		update = w.update(msg, m)
 	}
 	for _, f := range m.Fields {
 		descend := f.Message != nil && w.concerns(f.Message)
@@ -132,7 +130,7 @@ func (w *walk) message(msg protoreflect.Message, m *shape.Message, in scope) {
 				w.Add(f.Name, "value is required")
 			}
 		case descend:
-			inner := scope{mask: in.mask.below(f), private: in.private || isPrivate(f)}
+			inner := scope{mask: in.mask.below(f), private: in.private || f.Private()}
 			if w.input && m.Update.IsResource(f) {
 				inner.mask = update.forResource(f)
 			}

@@ -465,6 +465,135 @@ func (x *UpdateBook) GetUpdateMask() *fieldmaskpb.FieldMask {
 	return nil
 }
 
+type BatchUpdateBooksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Books         []*Book                `protobuf:"bytes,1,rep,name=books,proto3" json:"books,omitempty"`
+	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,2,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BatchUpdateBooksRequest) Reset() {
+	*x = BatchUpdateBooksRequest{}
+	mi := &file_guarded_v1_guarded_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BatchUpdateBooksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BatchUpdateBooksRequest) ProtoMessage() {}
+
+func (x *BatchUpdateBooksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guarded_v1_guarded_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BatchUpdateBooksRequest.ProtoReflect.Descriptor instead.
+func (*BatchUpdateBooksRequest) Descriptor() ([]byte, []int) {
+	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BatchUpdateBooksRequest) GetBooks() []*Book {
+	if x != nil {
+		return x.Books
+	}
+	return nil
+}
+
+func (x *BatchUpdateBooksRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
+}
+
+// UpdateProfileRequest is its own resource.
+type UpdateProfileRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Nickname      string                 `protobuf:"bytes,2,opt,name=nickname,proto3" json:"nickname,omitempty"`
+	TaxId         string                 `protobuf:"bytes,3,opt,name=tax_id,json=taxId,proto3" json:"tax_id,omitempty"`
+	Note          *Note                  `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	FieldMask     *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=field_mask,json=fieldMask,proto3" json:"field_mask,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateProfileRequest) Reset() {
+	*x = UpdateProfileRequest{}
+	mi := &file_guarded_v1_guarded_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateProfileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateProfileRequest) ProtoMessage() {}
+
+func (x *UpdateProfileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guarded_v1_guarded_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateProfileRequest.ProtoReflect.Descriptor instead.
+func (*UpdateProfileRequest) Descriptor() ([]byte, []int) {
+	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *UpdateProfileRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *UpdateProfileRequest) GetNickname() string {
+	if x != nil {
+		return x.Nickname
+	}
+	return ""
+}
+
+func (x *UpdateProfileRequest) GetTaxId() string {
+	if x != nil {
+		return x.TaxId
+	}
+	return ""
+}
+
+func (x *UpdateProfileRequest) GetNote() *Note {
+	if x != nil {
+		return x.Note
+	}
+	return nil
+}
+
+func (x *UpdateProfileRequest) GetFieldMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.FieldMask
+	}
+	return nil
+}
+
 // Note is a resource with nothing unseen.
 type Note struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -476,7 +605,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_guarded_v1_guarded_proto_msgTypes[5]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +617,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_guarded_v1_guarded_proto_msgTypes[5]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +630,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{5}
+	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Note) GetTitle() string {
@@ -528,7 +657,7 @@ type UpdateNote struct {
 
 func (x *UpdateNote) Reset() {
 	*x = UpdateNote{}
-	mi := &file_guarded_v1_guarded_proto_msgTypes[6]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +669,7 @@ func (x *UpdateNote) String() string {
 func (*UpdateNote) ProtoMessage() {}
 
 func (x *UpdateNote) ProtoReflect() protoreflect.Message {
-	mi := &file_guarded_v1_guarded_proto_msgTypes[6]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +682,7 @@ func (x *UpdateNote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateNote.ProtoReflect.Descriptor instead.
 func (*UpdateNote) Descriptor() ([]byte, []int) {
-	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{6}
+	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UpdateNote) GetNote() *Note {
@@ -585,7 +714,7 @@ type Required struct {
 
 func (x *Required) Reset() {
 	*x = Required{}
-	mi := &file_guarded_v1_guarded_proto_msgTypes[7]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +726,7 @@ func (x *Required) String() string {
 func (*Required) ProtoMessage() {}
 
 func (x *Required) ProtoReflect() protoreflect.Message {
-	mi := &file_guarded_v1_guarded_proto_msgTypes[7]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +739,7 @@ func (x *Required) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Required.ProtoReflect.Descriptor instead.
 func (*Required) Descriptor() ([]byte, []int) {
-	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{7}
+	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Required) GetName() string {
@@ -676,7 +805,7 @@ type Quoting struct {
 
 func (x *Quoting) Reset() {
 	*x = Quoting{}
-	mi := &file_guarded_v1_guarded_proto_msgTypes[8]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +817,7 @@ func (x *Quoting) String() string {
 func (*Quoting) ProtoMessage() {}
 
 func (x *Quoting) ProtoReflect() protoreflect.Message {
-	mi := &file_guarded_v1_guarded_proto_msgTypes[8]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +830,7 @@ func (x *Quoting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quoting.ProtoReflect.Descriptor instead.
 func (*Quoting) Descriptor() ([]byte, []int) {
-	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{8}
+	return file_guarded_v1_guarded_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Quoting) GetPath() string {
@@ -749,7 +878,7 @@ type Book_Printing struct {
 
 func (x *Book_Printing) Reset() {
 	*x = Book_Printing{}
-	mi := &file_guarded_v1_guarded_proto_msgTypes[10]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +890,7 @@ func (x *Book_Printing) String() string {
 func (*Book_Printing) ProtoMessage() {}
 
 func (x *Book_Printing) ProtoReflect() protoreflect.Message {
-	mi := &file_guarded_v1_guarded_proto_msgTypes[10]
+	mi := &file_guarded_v1_guarded_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +975,18 @@ const file_guarded_v1_guarded_proto_rawDesc = "" +
 	"UpdateBook\x12*\n" +
 	"\x04book\x18\x01 \x01(\v2\x10.guarded.v1.BookB\x04\xe2A\x01\x02R\x04book\x12;\n" +
 	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
-	"updateMask\"6\n" +
+	"updateMask\"~\n" +
+	"\x17BatchUpdateBooksRequest\x12&\n" +
+	"\x05books\x18\x01 \x03(\v2\x10.guarded.v1.BookR\x05books\x12;\n" +
+	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMask\"\xc8\x01\n" +
+	"\x14UpdateProfileRequest\x12\x14\n" +
+	"\x02id\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x02id\x12\x1a\n" +
+	"\bnickname\x18\x02 \x01(\tR\bnickname\x12\x1d\n" +
+	"\x06tax_id\x18\x03 \x01(\tB\x06\xca\xf4\x1b\x02 \x01R\x05taxId\x12$\n" +
+	"\x04note\x18\x04 \x01(\v2\x10.guarded.v1.NoteR\x04note\x129\n" +
+	"\n" +
+	"field_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\tfieldMask\"6\n" +
 	"\x04Note\x12\x1a\n" +
 	"\x05title\x18\x01 \x01(\tB\x04\xe2A\x01\x02R\x05title\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\tR\x04body\"o\n" +
@@ -889,50 +1029,56 @@ func file_guarded_v1_guarded_proto_rawDescGZIP() []byte {
 	return file_guarded_v1_guarded_proto_rawDescData
 }
 
-var file_guarded_v1_guarded_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_guarded_v1_guarded_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_guarded_v1_guarded_proto_goTypes = []any{
-	(*Account)(nil),               // 0: guarded.v1.Account
-	(*Request)(nil),               // 1: guarded.v1.Request
-	(*Page)(nil),                  // 2: guarded.v1.Page
-	(*Book)(nil),                  // 3: guarded.v1.Book
-	(*UpdateBook)(nil),            // 4: guarded.v1.UpdateBook
-	(*Note)(nil),                  // 5: guarded.v1.Note
-	(*UpdateNote)(nil),            // 6: guarded.v1.UpdateNote
-	(*Required)(nil),              // 7: guarded.v1.Required
-	(*Quoting)(nil),               // 8: guarded.v1.Quoting
-	nil,                           // 9: guarded.v1.Request.ByNameEntry
-	(*Book_Printing)(nil),         // 10: guarded.v1.Book.Printing
-	nil,                           // 11: guarded.v1.Book.ByCountryEntry
-	nil,                           // 12: guarded.v1.Book.LabelsEntry
-	nil,                           // 13: guarded.v1.Quoting.ScoresEntry
-	(*structpb.Struct)(nil),       // 14: google.protobuf.Struct
-	(*anypb.Any)(nil),             // 15: google.protobuf.Any
-	(*fieldmaskpb.FieldMask)(nil), // 16: google.protobuf.FieldMask
+	(*Account)(nil),                 // 0: guarded.v1.Account
+	(*Request)(nil),                 // 1: guarded.v1.Request
+	(*Page)(nil),                    // 2: guarded.v1.Page
+	(*Book)(nil),                    // 3: guarded.v1.Book
+	(*UpdateBook)(nil),              // 4: guarded.v1.UpdateBook
+	(*BatchUpdateBooksRequest)(nil), // 5: guarded.v1.BatchUpdateBooksRequest
+	(*UpdateProfileRequest)(nil),    // 6: guarded.v1.UpdateProfileRequest
+	(*Note)(nil),                    // 7: guarded.v1.Note
+	(*UpdateNote)(nil),              // 8: guarded.v1.UpdateNote
+	(*Required)(nil),                // 9: guarded.v1.Required
+	(*Quoting)(nil),                 // 10: guarded.v1.Quoting
+	nil,                             // 11: guarded.v1.Request.ByNameEntry
+	(*Book_Printing)(nil),           // 12: guarded.v1.Book.Printing
+	nil,                             // 13: guarded.v1.Book.ByCountryEntry
+	nil,                             // 14: guarded.v1.Book.LabelsEntry
+	nil,                             // 15: guarded.v1.Quoting.ScoresEntry
+	(*structpb.Struct)(nil),         // 16: google.protobuf.Struct
+	(*anypb.Any)(nil),               // 17: google.protobuf.Any
+	(*fieldmaskpb.FieldMask)(nil),   // 18: google.protobuf.FieldMask
 }
 var file_guarded_v1_guarded_proto_depIdxs = []int32{
-	14, // 0: guarded.v1.Account.extra:type_name -> google.protobuf.Struct
+	16, // 0: guarded.v1.Account.extra:type_name -> google.protobuf.Struct
 	0,  // 1: guarded.v1.Request.account:type_name -> guarded.v1.Account
 	0,  // 2: guarded.v1.Request.accounts:type_name -> guarded.v1.Account
-	9,  // 3: guarded.v1.Request.by_name:type_name -> guarded.v1.Request.ByNameEntry
-	15, // 4: guarded.v1.Request.detail:type_name -> google.protobuf.Any
+	11, // 3: guarded.v1.Request.by_name:type_name -> guarded.v1.Request.ByNameEntry
+	17, // 4: guarded.v1.Request.detail:type_name -> google.protobuf.Any
 	1,  // 5: guarded.v1.Request.next:type_name -> guarded.v1.Request
 	0,  // 6: guarded.v1.Request.chosen:type_name -> guarded.v1.Account
-	10, // 7: guarded.v1.Book.printing:type_name -> guarded.v1.Book.Printing
-	10, // 8: guarded.v1.Book.reprints:type_name -> guarded.v1.Book.Printing
-	11, // 9: guarded.v1.Book.by_country:type_name -> guarded.v1.Book.ByCountryEntry
-	12, // 10: guarded.v1.Book.labels:type_name -> guarded.v1.Book.LabelsEntry
+	12, // 7: guarded.v1.Book.printing:type_name -> guarded.v1.Book.Printing
+	12, // 8: guarded.v1.Book.reprints:type_name -> guarded.v1.Book.Printing
+	13, // 9: guarded.v1.Book.by_country:type_name -> guarded.v1.Book.ByCountryEntry
+	14, // 10: guarded.v1.Book.labels:type_name -> guarded.v1.Book.LabelsEntry
 	3,  // 11: guarded.v1.UpdateBook.book:type_name -> guarded.v1.Book
-	16, // 12: guarded.v1.UpdateBook.update_mask:type_name -> google.protobuf.FieldMask
-	5,  // 13: guarded.v1.UpdateNote.note:type_name -> guarded.v1.Note
-	16, // 14: guarded.v1.UpdateNote.update_mask:type_name -> google.protobuf.FieldMask
-	13, // 15: guarded.v1.Quoting.scores:type_name -> guarded.v1.Quoting.ScoresEntry
-	0,  // 16: guarded.v1.Request.ByNameEntry.value:type_name -> guarded.v1.Account
-	10, // 17: guarded.v1.Book.ByCountryEntry.value:type_name -> guarded.v1.Book.Printing
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	18, // 12: guarded.v1.UpdateBook.update_mask:type_name -> google.protobuf.FieldMask
+	3,  // 13: guarded.v1.BatchUpdateBooksRequest.books:type_name -> guarded.v1.Book
+	18, // 14: guarded.v1.BatchUpdateBooksRequest.update_mask:type_name -> google.protobuf.FieldMask
+	7,  // 15: guarded.v1.UpdateProfileRequest.note:type_name -> guarded.v1.Note
+	18, // 16: guarded.v1.UpdateProfileRequest.field_mask:type_name -> google.protobuf.FieldMask
+	7,  // 17: guarded.v1.UpdateNote.note:type_name -> guarded.v1.Note
+	18, // 18: guarded.v1.UpdateNote.update_mask:type_name -> google.protobuf.FieldMask
+	15, // 19: guarded.v1.Quoting.scores:type_name -> guarded.v1.Quoting.ScoresEntry
+	0,  // 20: guarded.v1.Request.ByNameEntry.value:type_name -> guarded.v1.Account
+	12, // 21: guarded.v1.Book.ByCountryEntry.value:type_name -> guarded.v1.Book.Printing
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_guarded_v1_guarded_proto_init() }
@@ -944,14 +1090,14 @@ func file_guarded_v1_guarded_proto_init() {
 		(*Request_Chosen)(nil),
 		(*Request_Nobody)(nil),
 	}
-	file_guarded_v1_guarded_proto_msgTypes[7].OneofWrappers = []any{}
+	file_guarded_v1_guarded_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guarded_v1_guarded_proto_rawDesc), len(file_guarded_v1_guarded_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
