@@ -54,18 +54,43 @@ type Execution struct {
 
 type executionKey struct{}
 
+// served is the execution in a handler's context.
+type served struct {
+	Execution
+	// atomic is set where the handler writes its own receipt.
+	atomic *dispatch
+}
+
+func servedBy(ctx context.Context) *served {
+	if s, _ := ctx.Value(executionKey{}).(*served); s != nil && callctx.Owns(ctx) {
+		return s
+	}
+	return nil
+}
+
+func (s *served) attach(ctx context.Context) context.Context {
+	return context.WithValue(callctx.Confine(ctx, nil), executionKey{}, s)
+}
+
 // ExecutionFrom returns the governed call that a handler is serving. It reports
 // false for an ordinary RPC, also for one that a governed handler makes in turn.
 func ExecutionFrom(ctx context.Context) (Execution, bool) {
-	execution, _ := ctx.Value(executionKey{}).(*Execution)
-	if execution == nil || !callctx.Owns(ctx) {
-		return Execution{}, false
+	if s := servedBy(ctx); s != nil {
+		return s.Execution, true
 	}
-	return *execution, true
+	return Execution{}, false
 }
 
 // WithExecution is for the remote end of a [Backend], which rebuilds the
 // execution from a request that it has authenticated.
 func WithExecution(ctx context.Context, execution Execution) context.Context {
-	return context.WithValue(callctx.Confine(ctx, nil), executionKey{}, &execution)
+	return (&served{Execution: execution}).attach(ctx)
+}
+
+// withoutExecution keeps a handler's execution out of a governed call that it makes.
+func withoutExecution(ctx context.Context) context.Context {
+	if ctx.Value(executionKey{}) == nil {
+		return ctx
+	}
+	return (*served)(nil).attach(ctx)
 }
