@@ -1,0 +1,96 @@
+package agentauth
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// LoadTokens reads a tokens file: a YAML list whose entries have the fields of
+// [Token], in lower case. Errors name the line, and never contain a token.
+func LoadTokens(path string) (*Tokens, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := readList(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	list := make([]Token, len(entries))
+	var problems []error
+	for i, entry := range entries {
+		if line, err := list[i].read(entry); err != nil {
+			problems = append(problems, fmt.Errorf("%s:%d: %w", path, line, err))
+		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	return newTokens(list, func(i int) string { return fmt.Sprintf("%s:%d", path, entries[i].Line) })
+}
+
+// quoted finds where the YAML parser quotes a name from the file, which may be a token.
+var quoted = regexp.MustCompile(` '.{2,}'`)
+
+func readList(data []byte) ([]*yaml.Node, error) {
+	var entries []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && len(entries) == 0:
+			return nil, errors.New("the file has no tokens")
+		case errors.Is(err, io.EOF):
+			return entries, nil
+		case err != nil:
+			return nil, errors.New(quoted.ReplaceAllString(err.Error(), ""))
+		}
+		switch root := document.Content[0]; {
+		case root.Kind == yaml.SequenceNode:
+			entries = append(entries, root.Content...)
+		case root.Tag != "!!null":
+			return nil, fmt.Errorf(`line %d: the file must be a list, whose entries start like "- token: ..."`, root.Line)
+		}
+	}
+}
+
+// read decodes field by field, because the YAML library's own errors quote values.
+func (t *Token) read(entry *yaml.Node) (line int, err error) {
+	if entry.Kind != yaml.MappingNode {
+		return entry.Line, errors.New("an entry must have keys, such as token and id")
+	}
+	const text, list = "text", "a list, such as [a, b]"
+	fields := map[string]struct {
+		into any
+		form string
+	}{
+		"token": {&t.Token, text}, "id": {&t.ID, text}, "kind": {&t.Kind, text}, "tenant": {&t.Tenant, text},
+		"roles": {&t.Roles, list}, "attributes": {&t.Attributes, "a map of texts, each name once"},
+		"approves": {&t.Approves, list}, "operator": {&t.Operator, "true or false"},
+	}
+	seen := map[string]bool{}
+	for i := 0; i < len(entry.Content); i += 2 {
+		key, value := entry.Content[i], entry.Content[i+1]
+		name := strings.ToLower(key.Value)
+		field, known := fields[name]
+		switch {
+		case !known:
+			// The key is not quoted: "token:secret" without a space is a key.
+			return key.Line, fmt.Errorf("the key at column %d is not token, id, kind, tenant, roles, attributes, approves or operator", key.Column)
+		case seen[name]:
+			return key.Line, fmt.Errorf(`%s is set twice in one entry; each entry starts with "- "`, name)
+		case value.Tag == "!!null":
+			return key.Line, fmt.Errorf("%s is empty", name)
+		case value.Decode(field.into) != nil:
+			return value.Line, fmt.Errorf("%s must be %s", name, field.form)
+		}
+		seen[name] = true
+	}
+	return 0, nil
+}
