@@ -15,11 +15,18 @@ const maxLevels = 32
 // A part is what can collapse: a message, or a large enum.
 type part struct {
 	message *shape.Message
-	// unchecked marks a message under IGNORE_ALWAYS, whose rules do not apply.
-	unchecked bool
+	leeway
 
 	enum protoreflect.EnumDescriptor
 	set  *shape.Set
+}
+
+// A leeway is what a message is excused from, by the fields that lead to it.
+type leeway struct {
+	// unchecked is set under IGNORE_ALWAYS, where no protovalidate rule applies.
+	unchecked bool
+	// partial is set in what an update mask describes, where REQUIRED fields may be left out.
+	partial bool
 }
 
 func (p part) name() string {
@@ -151,6 +158,9 @@ func (d *draft) define(definitions jsonschema.Definitions, n *node) {
 	name := n.name()
 	if n.unchecked {
 		name += "-unchecked"
+	}
+	if n.partial {
+		name += "-partial"
 	}
 	definitions[name] = n.body
 	ref := "#/$defs/" + name

@@ -4,52 +4,18 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/bufbuild/protocompile"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/connect-agent/connect-agent/internal/schema"
 	"github.com/connect-agent/connect-agent/internal/shape"
+	"github.com/connect-agent/connect-agent/internal/testproto"
 )
-
-const preamble = `syntax = "proto3";
-package t;
-import "agent/v1/agent.proto";
-import "buf/validate/validate.proto";
-import "google/api/field_behavior.proto";
-import "google/protobuf/any.proto";
-import "google/protobuf/duration.proto";
-import "google/protobuf/field_mask.proto";
-import "google/protobuf/struct.proto";
-import "google/protobuf/timestamp.proto";
-import "google/protobuf/wrappers.proto";
-`
 
 // compile returns the shape, with comments, of the message M in source.
 func compile(tb testing.TB, source string) *shape.Message {
 	tb.Helper()
-	compiler := protocompile.Compiler{
-		SourceInfoMode: protocompile.SourceInfoStandard,
-		Resolver: protocompile.CompositeResolver{
-			&protocompile.SourceResolver{Accessor: protocompile.SourceAccessorFromMap(map[string]string{"t.proto": preamble + source})},
-			protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
-				file, err := protoregistry.GlobalFiles.FindFileByPath(path)
-				return protocompile.SearchResult{Desc: file}, err
-			}),
-		},
-	}
-	files, err := compiler.Compile(tb.Context(), "t.proto")
-	check(tb, err)
-	// The wire turns the compiler's dynamic options into generated ones.
-	data, err := proto.Marshal(protodesc.ToFileDescriptorProto(files[0]))
-	check(tb, err)
-	var raw descriptorpb.FileDescriptorProto
-	check(tb, proto.Unmarshal(data, &raw))
-	file, err := protodesc.NewFile(&raw, protoregistry.GlobalFiles)
-	check(tb, err)
+	file := testproto.File(tb, source)
 	set := &shape.Set{Comments: func(d protoreflect.Descriptor) string {
 		return file.SourceLocations().ByDescriptor(d).LeadingComments
 	}}

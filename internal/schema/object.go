@@ -9,7 +9,6 @@ import (
 	"buf.build/go/protovalidate"
 	"github.com/invopop/jsonschema"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/connect-agent/connect-agent/internal/shape"
 )
@@ -130,13 +129,16 @@ func (w *writer) property(object *jsonschema.Schema, name string, value *jsonsch
 	w.bytes += minFieldBytes + len(name) + len(value.Description) + len(value.Pattern)
 	w.size.properties++
 	w.size.nameChars += len(name)
-	if !required && !w.nullable {
+	// The root cannot collapse in part, so it spends unions when optional properties run out.
+	spent := w.spellZeros && w.node.parent == nil && w.size.optional == w.perRequest.optional
+	if !required && !w.nullable && !spent {
 		w.size.optional++
 		return
 	}
 	object.Required = append(object.Required, name)
 	w.bytes += len(name) + len(`"",`)
 	if !required {
+		w.size.unions++
 		w.nulls = append(w.nulls, value)
 	}
 }
@@ -146,62 +148,6 @@ func (w *writer) slot(p part, level int) *jsonschema.Schema {
 	s := &jsonschema.Schema{}
 	w.children = append(w.children, &node{part: p, parent: w.node, level: level, slots: []*jsonschema.Schema{s}})
 	return s
-}
-
-// fieldRules returns the rules of a field as protovalidate applies them.
-func (w *writer) fieldRules(f *shape.Field, message *validate.MessageRules) fieldRules {
-	if !w.checked() {
-		return fieldRules{unchecked: w.node.unchecked}
-	}
-	// Rules that do not parse are reported when the validator is built.
-	declared, _ := protovalidate.ResolveFieldRules(f.Desc)
-	rules := rulesOf(declared)
-	if !declared.HasIgnore() && slices.ContainsFunc(message.GetOneof(), func(choice *validate.MessageOneofRule) bool {
-		return slices.Contains(choice.GetFields(), f.Name)
-	}) {
-		rules.allowZero = true
-	}
-	if f.Desc.HasPresence() {
-		rules.allowZero = false
-	}
-	return rules
-}
-
-// field returns the schema of a field, and whether its key must be there.
-func (w *writer) field(f *shape.Field, rules fieldRules) (s *jsonschema.Schema, required bool) {
-	level := w.node.level + 1
-	var refusesZero bool
-	switch {
-	case f.Desc.IsMap():
-		s, refusesZero = w.mapOf(f, rules, level)
-	case f.Desc.IsList():
-		s, refusesZero = w.list(f, rules, level)
-	default:
-		s, refusesZero = w.value(f.Desc, f.Message, rules, level)
-	}
-	s.Description = join(w.prose(f.Description), s.Description, w.prose(fieldNotes(f.Desc)))
-	implicit := !f.Desc.HasPresence()
-	if w.output {
-		return s, implicit
-	}
-	oneof := f.Desc.ContainingOneof()
-	return s, rules.GetRequired() || f.Required && (oneof == nil || oneof.IsSynthetic()) ||
-		implicit && (refusesZero || w.spellZeros)
-}
-
-func fieldNotes(field protoreflect.FieldDescriptor) string {
-	var notes string
-	if field.HasDefault() {
-		value := literal(field.Default())
-		if enum := field.DefaultEnumValue(); enum != nil {
-			value = string(enum.Name())
-		}
-		notes = "Default: " + value + "."
-	}
-	if options, _ := field.Options().(*descriptorpb.FieldOptions); options.GetDeprecated() {
-		notes = join(notes, "Deprecated.")
-	}
-	return notes
 }
 
 // choices describes the node's oneofs, for which no provider takes keywords at the root.

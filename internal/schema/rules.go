@@ -18,29 +18,23 @@ type fieldRules struct {
 	*validate.FieldRules // nil if there are none
 	// allowZero lets the zero value pass, whatever the rules say.
 	allowZero bool
-	// unchecked is set where no rule applies, here or in the messages below.
-	unchecked bool
+	// required is set for a field that must be sent, and needsValue if its zero value will not do.
+	required, needsValue bool
+	leeway
 }
 
-func rulesOf(declared *validate.FieldRules) fieldRules {
-	if declared.GetIgnore() == validate.Ignore_IGNORE_ALWAYS {
-		return fieldRules{unchecked: true}
+// apply returns what is left of the declared rules of a field or an element.
+func (l leeway) apply(declared *validate.FieldRules) fieldRules {
+	if l.unchecked = l.unchecked || declared.GetIgnore() == validate.Ignore_IGNORE_ALWAYS; l.unchecked {
+		return fieldRules{leeway: l}
 	}
-	return fieldRules{FieldRules: declared, allowZero: declared.GetIgnore() == validate.Ignore_IGNORE_IF_ZERO_VALUE}
-}
-
-// below returns the rules of a list's or a map's elements.
-func (r fieldRules) below(declared *validate.FieldRules) fieldRules {
-	if r.unchecked {
-		return fieldRules{unchecked: true}
-	}
-	return rulesOf(declared)
+	return fieldRules{FieldRules: declared, allowZero: declared.GetIgnore() == validate.Ignore_IGNORE_IF_ZERO_VALUE, leeway: l}
 }
 
 func (r fieldRules) allowsEnum(number protoreflect.EnumNumber) bool {
 	rules, n := r.GetEnum(), int32(number)
-	if n == 0 && r.allowZero {
-		return true
+	if n == 0 && (r.allowZero || r.needsValue) {
+		return !r.needsValue
 	}
 	return (!rules.HasConst() || rules.GetConst() == n) && !slices.Contains(rules.GetNotIn(), n) &&
 		(len(rules.GetIn()) == 0 || slices.Contains(rules.GetIn(), n))

@@ -50,8 +50,8 @@ func Output(m *shape.Message, stream bool, budget int) (Schema, error) {
 }
 
 // Part returns, in the MCP dialect, the schema of a part that an input schema of
-// root may have collapsed: a message or enum by its full name, or the rest of a
-// wide one as "name:index". Any other name gives [ErrNoPart].
+// root may have collapsed: a message or large enum by its full name, or the rest
+// of a wide one as "name:index". Any other name gives [ErrNoPart].
 func Part(root *shape.Message, name string, budget int) (Schema, error) {
 	fullName, index, paged := strings.Cut(name, ":")
 	p, found := findPart(root, fullName)
@@ -67,26 +67,27 @@ func Part(root *shape.Message, name string, budget int) (Schema, error) {
 	return plan{dialect: dialects[shape.MCP], root: p, first: first}.fit(budget)
 }
 
-// findPart searches what a model may send, so that it learns nothing of hidden fields.
-func findPart(root *shape.Message, name string) (part, bool) {
-	seen := map[*shape.Message]bool{root: true}
-	for queue := []*shape.Message{root}; len(queue) > 0; queue = queue[1:] {
-		m := queue[0]
-		if string(m.Desc.FullName()) == name {
-			return part{message: m}, true
+// findPart visits the parts as a schema without a budget would, so a model learns
+// nothing of hidden fields. A part in several places has the leeway of them all.
+func findPart(root *shape.Message, name string) (found part, ok bool) {
+	p := plan{dialect: dialects[shape.MCP], detail: bare}
+	seen := map[part]bool{}
+	for queue := []*node{{part: part{message: root}}}; len(queue) > 0; queue = queue[1:] {
+		n := queue[0]
+		if seen[n.part] {
+			continue
 		}
-		for _, f := range m.Fields {
-			if !f.InInput() {
-				continue
-			}
-			if enum := f.Value().Enum(); enum != nil && string(enum.FullName()) == name {
-				return part{enum: enum, set: m.Set}, true
-			}
-			if f.Message != nil && f.Message.Form == shape.Object && !seen[f.Message] {
-				seen[f.Message] = true
-				queue = append(queue, f.Message)
-			}
+		seen[n.part] = true
+		if n.name() == name {
+			either := leeway{unchecked: found.unchecked || n.unchecked, partial: found.partial || n.partial}
+			found, ok = n.part, true
+			found.leeway = either
+		}
+		if n.message != nil && n.message.Form == shape.Object {
+			w := writer{plan: &p, node: n}
+			w.body(0, n.width())
+			queue = append(queue, w.children...)
 		}
 	}
-	return part{}, false
+	return found, ok
 }

@@ -17,12 +17,12 @@ const (
 
 // list, mapOf and value return a schema, and whether the rules refuse the zero value.
 func (w *writer) list(f *shape.Field, rules fieldRules, level int) (*jsonschema.Schema, bool) {
-	s := w.array(w.element(f.Desc, f.Message, rules.below(rules.GetRepeated().GetItems()), level+1), level)
+	s := w.array(w.element(f.Desc, f.Message, rules.apply(rules.GetRepeated().GetItems()), level+1), level)
 	return s, w.constrain(s, f.Message, rules)
 }
 
 func (w *writer) mapOf(f *shape.Field, rules fieldRules, level int) (*jsonschema.Schema, bool) {
-	keyRules, valueRules := rules.below(rules.GetMap().GetKeys()), rules.below(rules.GetMap().GetValues())
+	keyRules, valueRules := rules.apply(rules.GetMap().GetKeys()), rules.apply(rules.GetMap().GetValues())
 	key := w.element(f.Desc.MapKey(), nil, keyRules, level)
 	var s *jsonschema.Schema
 	if w.closed() {
@@ -75,7 +75,7 @@ func (w *writer) value(field protoreflect.FieldDescriptor, m *shape.Message, rul
 	case m == nil:
 		s = w.scalar(field.Kind())
 	case m.Form == shape.Object:
-		s = w.slot(part{message: m, unchecked: rules.unchecked}, level)
+		s = w.slot(part{message: m, leeway: rules.leeway}, level)
 	default:
 		s = w.wellKnown(m)
 	}

@@ -164,7 +164,7 @@ type celRules interface {
 func celNotes(rules celRules, m *shape.Message) string {
 	var notes []string
 	add := func(expression, message string) {
-		names := strings.FieldsFunc(expression, func(r rune) bool {
+		names := strings.FieldsFunc(expression+" "+message, func(r rune) bool {
 			return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
 		})
 		switch {

@@ -54,7 +54,7 @@ func (g Generator) fill(message protoreflect.Message, m *shape.Message, depth in
 	// Sparse enough to stay small, however wide and recursive the type.
 	chance := min(0.8, 12/float64((len(m.Fields)+1)*(depth+1)))
 	for _, f := range m.Fields {
-		skip := !f.Required && g.Float64() > chance || depth > 5 && f.Message != nil
+		skip := !f.Required && g.Float64() > chance || f.Message != nil && g.IntN(depth+1) > 1
 		if skip || !g.Output && !f.InInput() {
 			continue
 		}
@@ -146,7 +146,7 @@ func (g Generator) wellKnown(m *shape.Message) proto.Message {
 	case shape.Duration:
 		return durationpb.New(time.Duration(g.Int64N(1e10) - 1e9))
 	case shape.FieldMask:
-		return &fieldmaskpb.FieldMask{Paths: []string{"a", "one_text.b"}[:1+g.IntN(2)]}
+		return &fieldmaskpb.FieldMask{Paths: []string{pick(g, []string{"a", "author", "name"}), "one_text.b"}[:1+g.IntN(2)]}
 	case shape.Value:
 		return value()
 	case shape.ListValue:

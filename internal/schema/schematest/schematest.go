@@ -60,8 +60,11 @@ func (s *Schema) Arguments(message proto.Message, m *shape.Message, verbose bool
 	}
 	w := speaker{s, verbose}
 	value := parse(data)
-	if properties, _ := s.root["properties"].(object); properties[shape.WholeKey] != nil {
+	switch properties, _ := s.root["properties"].(object); {
+	case properties[shape.WholeKey] != nil:
 		return json.Marshal(object{shape.WholeKey: w.text(value, m)})
+	case m.Form != shape.Object:
+		return json.Marshal(object{"value": w.value(value, &shape.Field{Message: m}, w.resolve(properties["value"]))})
 	}
 	return json.Marshal(w.message(value.(object), m, s.root))
 }
