@@ -18,11 +18,7 @@ func (w *writer) fieldRules(f *shape.Field, message *validate.MessageRules) fiel
 		return fieldRules{}
 	}
 	l := w.node.leeway
-	if update := w.node.message.Update; update != nil {
-		// A mask with no resource describes the fields beside it.
-		masked := update.IsResource(f) || update.Resources == nil && f != update.Mask
-		l.partial = l.partial || masked
-	}
+	l.partial = l.partial || w.node.message.Update.IsResource(f)
 	// Rules that do not parse are reported when the validator is built.
 	declared, _ := protovalidate.ResolveFieldRules(f.Desc)
 	rules := l.apply(declared)
@@ -31,7 +27,7 @@ func (w *writer) fieldRules(f *shape.Field, message *validate.MessageRules) fiel
 	})
 	implicit := !f.Desc.HasPresence()
 	rules.allowZero = implicit && (rules.allowZero || chosen)
-	demanded := w.demands(f, l)
+	demanded := w.demands(f)
 	rules.required = demanded || rules.GetRequired()
 	rules.needsValue = implicit && (rules.GetRequired() || demanded && !f.ZeroIsAnswer())
 	// A type with nothing REQUIRED has one schema, in an update or not.
@@ -40,19 +36,14 @@ func (w *writer) fieldRules(f *shape.Field, message *validate.MessageRules) fiel
 }
 
 // demands reports whether a field is required for a reason other than a protovalidate rule.
-func (w *writer) demands(f *shape.Field, l leeway) bool {
-	update := w.node.message.Update
-	switch {
-	case f.Desc.Cardinality() == protoreflect.Required:
-		return true
-	case update != nil && f == update.Mask && slices.ContainsFunc(update.Resources, func(resource *shape.Field) bool {
-		return resource.Message.Holds(shape.HoldsUnseen)
-	}):
-		return true
-	case update.IsResource(f):
-		return f.Demanded() && !w.node.partial
+func (w *writer) demands(f *shape.Field) bool {
+	if update := w.node.message.Update; update != nil && f == update.Mask {
+		// Without its mask, an update would erase what the model cannot see.
+		if slices.ContainsFunc(update.Resources, func(r *shape.Field) bool { return r.Message.Holds(shape.HoldsUnseen) }) {
+			return true
+		}
 	}
-	return f.Demanded() && !l.partial
+	return f.Demanded() && (!w.node.partial || f.Desc.Cardinality() == protoreflect.Required)
 }
 
 // field returns the schema of a field, and whether its key must be there.

@@ -5,7 +5,9 @@ import (
 	"testing"
 
 	"github.com/connect-agent/connect-agent/internal/schema"
+	"github.com/connect-agent/connect-agent/internal/schema/schematest"
 	"github.com/connect-agent/connect-agent/internal/shape"
+	"github.com/connect-agent/connect-agent/internal/validate"
 	"github.com/connect-agent/connect-agent/interop/internal/node"
 )
 
@@ -69,6 +71,21 @@ func TestAjvAndOpenAIAcceptEverySchema(t *testing.T) {
 	}
 	for name, problem := range problems {
 		t.Errorf("%s: %s", name, problem)
+	}
+}
+
+func TestMessagesSatisfyTheirSchemasAndDecodeToThemselves(t *testing.T) {
+	t.Parallel()
+	set, valid, covered := &shape.Set{Comments: comment}, 0, 0
+	v, err := validate.New(nil)
+	check(t, err)
+	for _, method := range methods() {
+		n := schematest.Inputs(t, v, set.Of(method.Input()), 0, 8)
+		valid, covered = valid+n, covered+min(n, 1)
+		schematest.Outputs(t, set.Of(method.Output()), 0, 3)
+	}
+	if t.Logf("%d valid requests, for %d RPCs", valid, covered); covered < len(methods())*9/10 {
+		t.Error("too few RPCs had a valid request")
 	}
 }
 
