@@ -30,6 +30,8 @@ func main() {
 		return
 	}
 
+	// Most of what a run allocates stays live, so collecting often gains nothing.
+	debug.SetGCPercent(400)
 	var overlay string
 	protogen.Options{
 		ParamFunc: func(name, value string) error {

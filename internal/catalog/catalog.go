@@ -4,6 +4,7 @@ package catalog
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -147,25 +148,24 @@ func (b *builder) capability(f *family, method protoreflect.MethodDescriptor, se
 }
 
 func (b *builder) compileRules(c *Capability) {
-	compile := func(option, expr string, input protoreflect.MessageDescriptor) *rule.Rule {
+	compile := func(option, path, expr string, input protoreflect.MessageDescriptor) *rule.Rule {
 		compiled, err := b.rules.Compile(expr, input)
 		if err != nil {
-			scope := "actor and surface"
+			scope := "actor and surface (a constant such as SURFACE_MCP)"
 			if input != nil {
 				scope = "input (" + string(input.FullName()) + "), " + scope
 			}
-			b.report(c.Method, option, "%s %q: %v; write a CEL condition over %s, where surface is a constant such as SURFACE_MCP",
-				option, expr, err, scope)
+			b.report(c.Method, path, "%s %q: %v; write a CEL condition over %s", option, expr, err, scope)
 		}
 		return compiled
 	}
 	if c.Options.VisibleWhen != nil {
-		c.Visible = compile("visible_when", c.Options.GetVisibleWhen(), nil)
+		c.Visible = compile("visible_when", "visible_when", c.Options.GetVisibleWhen(), nil)
 	}
 	if approval := c.Options.GetApproval(); approval != nil && approval.When != nil {
-		c.Approval = compile("approval.when", approval.GetWhen(), c.Method.Input())
+		c.Approval = compile("approval.when", "approval.when", approval.GetWhen(), c.Method.Input())
 	}
-	for _, deny := range c.Options.GetDeny() {
-		c.Deny = append(c.Deny, compile("deny.when", deny.GetWhen(), c.Method.Input()))
+	for i, deny := range c.Options.GetDeny() {
+		c.Deny = append(c.Deny, compile("deny.when", fmt.Sprintf("deny.%d.when", i), deny.GetWhen(), c.Method.Input()))
 	}
 }

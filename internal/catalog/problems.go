@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -25,8 +26,8 @@ func (p position) String() string {
 	return fmt.Sprintf("%s:%d:%d", p.file, p.line, p.column)
 }
 
-// locate returns the position of an option such as "approval.when" or, failing
-// that, of the nearest thing around it that the compiler has recorded.
+// locate returns the position of an option such as "risk" or "deny.0.when" or,
+// failing that, of the nearest thing around it that the compiler has recorded.
 func locate(desc protoreflect.Descriptor, option string) position {
 	file := desc.ParentFile()
 	location := file.SourceLocations().ByDescriptor(desc)
@@ -59,6 +60,10 @@ func optionPath(desc protoreflect.Descriptor, option string) protoreflect.Source
 	}
 	path = append(path, int32(field.Number()))
 	for name := range strings.SplitSeq(option, ".") {
+		if index, err := strconv.ParseInt(name, 10, 32); err == nil {
+			path = append(path, int32(index))
+			continue
+		}
 		field = field.Message().Fields().ByName(protoreflect.Name(name))
 		path = append(path, int32(field.Number()))
 	}

@@ -58,12 +58,15 @@ func Parse(path string, data []byte) (*File, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	p := parser{File: &File{overlay: &agentv1.Overlay{}, path: path, entries: map[proto.Message]*yaml.Node{}}}
+	for _, line := range lineBreak.Split(string(data), -1) {
+		p.lines = append(p.lines, []rune(line))
+	}
 	root := p.document(data)
 	p.checkNode(root, p.overlay.ProtoReflect().Descriptor())
 	if p.errs == nil {
 		// protoyaml quotes the line of an error, and panics where YAML has counted
 		// more lines than there are line feeds.
-		data = append(data, bytes.Repeat([]byte("\n"), max(0, p.lastLine-bytes.Count(data, []byte("\n"))-1))...)
+		data = append(data, bytes.Repeat([]byte("\n"), len(p.lines)-1-bytes.Count(data, []byte("\n")))...)
 		if err := (protoyaml.UnmarshalOptions{Path: path}).Unmarshal(data, p.overlay); err != nil {
 			return nil, err
 		}
@@ -79,8 +82,18 @@ func Parse(path string, data []byte) (*File, error) {
 // line of an overlay can be a lost approval or redaction.
 type parser struct {
 	*File
-	errs     []error
-	lastLine int
+	lines [][]rune
+	errs  []error
+}
+
+// lineBreak matches what YAML takes for the end of a line.
+var lineBreak = regexp.MustCompile("\r\n|[\r\n\u0085\u2028\u2029]")
+
+// tagged looks at the text, because the node for "! (a || b)" keeps no trace of
+// the tag, and so holds the opposite of the rule that was meant.
+func (p *parser) tagged(node *yaml.Node) bool {
+	line, column := node.Line-1, node.Column-1
+	return line >= 0 && line < len(p.lines) && column < len(p.lines[line]) && p.lines[line][column] == '!'
 }
 
 func (p *parser) refuse(node *yaml.Node, format string, args ...any) {
@@ -112,14 +125,13 @@ func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.
 // checkNode checks a node that holds a message or a list of them, or a scalar
 // if message is nil.
 func (p *parser) checkNode(node *yaml.Node, message protoreflect.MessageDescriptor) {
-	p.lastLine = max(p.lastLine, node.Line)
 	switch {
+	case p.tagged(node):
+		p.refuse(node, "YAML reads a leading ! as a tag and drops it; put the whole value in quotes")
 	case isNull(node):
 		p.refuse(node, "the value is missing; give one, or remove the line")
 	case node.Kind == yaml.AliasNode:
 		p.refuse(node, "YAML aliases are not supported; repeat the options, or match several names with *")
-	case strings.HasPrefix(node.Tag, "!") && !strings.HasPrefix(node.Tag, "!!"):
-		p.refuse(node, "YAML reads %s as a tag; put the whole value in quotes", node.Tag)
 	case node.Kind == yaml.SequenceNode:
 		for _, item := range node.Content {
 			p.checkNode(item, message)

@@ -48,7 +48,7 @@ func (f *Fill) Eval(actor *agentv1.Actor) (protoreflect.Value, error) {
 	if err != nil {
 		return protoreflect.Value{}, err
 	}
-	if zeroer, ok := out.(traits.Zeroer); !ok || zeroer.IsZeroValue() {
+	if isEmpty(out) {
 		return protoreflect.Value{}, fmt.Errorf("%q is empty for this actor", f)
 	}
 	value, ok := f.convert(out)
@@ -56,6 +56,15 @@ func (f *Fill) Eval(actor *agentv1.Actor) (protoreflect.Value, error) {
 		return protoreflect.Value{}, fmt.Errorf("%q does not fit %s", f, f.field.FullName())
 	}
 	return value, nil
+}
+
+// isEmpty counts a list with an empty item, such as [actor.tenant] without a tenant.
+func isEmpty(value ref.Val) bool {
+	if list, ok := value.(traits.Lister); ok && list.Contains(types.String("")) == types.True {
+		return true
+	}
+	zeroer, ok := value.(traits.Zeroer)
+	return !ok || zeroer.IsZeroValue()
 }
 
 func (f *Fill) convert(out ref.Val) (protoreflect.Value, bool) {

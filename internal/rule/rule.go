@@ -81,7 +81,7 @@ func (e *expression) program(costLimit uint64) (*program, error) {
 	if p := e.latest.Load(); p != nil && p.costLimit == costLimit {
 		return p, nil
 	}
-	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(refuseNaN)}
 	if e.maxCost > costLimit {
 		options = append(options, cel.CostLimit(costLimit), cel.InterruptCheckFrequency(100))
 	}
@@ -124,7 +124,7 @@ func (e *expression) withoutValues(ctx context.Context, err error, costLimit uin
 	kind := "evaluation failed"
 	for _, known := range []string{
 		"no such key", "no such overload", "no such attribute", "index out of bounds",
-		"division by zero", "modulus by zero", "integer overflow", "type conversion error",
+		"division by zero", "modulus by zero", "integer overflow", "type conversion error", unordered,
 	} {
 		if strings.HasPrefix(err.Error(), known) {
 			kind = known
