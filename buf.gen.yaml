@@ -21,3 +21,11 @@ plugins:
     opt:
       - module=github.com/connect-agent/connect-agent
       - Mhazards/v1/hazards.proto=github.com/connect-agent/connect-agent/internal/testpb/hazards
+  # The golden package whose options all come from an overlay.
+  - local: [go, tool, protoc-gen-agent]
+    out: .
+    opt:
+      - module=github.com/connect-agent/connect-agent
+      - overlay=internal/codegen/testdata/overlay.yaml
+    types: [golden.foreign.v1.Vault]
+    strategy: all

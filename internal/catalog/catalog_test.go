@@ -44,8 +44,12 @@ func compile(tb testing.TB, body string) *descriptorpb.FileDescriptorSet {
 
 func load(tb testing.TB, set *descriptorpb.FileDescriptorSet, yaml string) ([]*catalog.Capability, []string, error) {
 	tb.Helper()
-	file, err := overlay.Parse("o.yaml", []byte(yaml))
-	check(tb, err)
+	var file *overlay.File
+	if yaml != "" {
+		var err error
+		file, err = overlay.Parse("o.yaml", []byte(yaml))
+		check(tb, err)
+	}
 	sources, notices, err := catalog.Load(set, file)
 	if err != nil {
 		return nil, nil, err
@@ -233,9 +237,12 @@ services: [{match: Topics, service: {browser: true}}]
 methods:
   - {match: t.Topics.Pull, capability: {description: x, side_effect: SIDE_EFFECT_READ, risk: RISK_LOW}}
   - {match: "t.topics.*", capability: {risk: RISK_LOW}}
-fields: [{match: t.Topic.Key, field: {redact: true}}]`)
+  - {match: t.Topics.Get, capability: {deny: [{when: input.kye == ""}]}}
+  - {match: t.Topics.Get, capability: {title: Fetch}}
+fields: [{match: t.Topic.Key, field: {redact: true}}, {match: t.Topic.key, field: {from: actor.roles}}]`)
 	wantProblems(t, err,
-		`o.yaml:2:12: "Topics" matches no service`, `o.yaml:5:5: "t.topics.*" matches no RPC`, `o.yaml:6:10: "t.Topic.Key" matches no field`,
+		`o.yaml:2:12: "Topics" matches no service`, `o.yaml:5:5: "t.topics.*" matches no RPC`,
+		"o.yaml:6:5: t.Topics.Get: deny.when", `o.yaml:8:10: "t.Topic.Key" matches no field`, "o.yaml:8:55: t.Topic.key: from",
 		"t.proto:5:9: t.Topics.Pull: a client or bidirectional stream")
 }
 

@@ -28,7 +28,7 @@ func lazyDigest(c *Capability) func() string {
 			c.Method.FullName(), c.Input.Desc.FullName(), c.Output.Desc.FullName(), c.Method.IsStreamingServer(), c.Browser)
 		fmt.Fprintf(hash, "effect=%d revision=%d idempotent=%t atomic=%t\n",
 			o.GetSideEffect(), o.GetRevision(), o.GetIdempotent(), o.GetAtomic())
-		messages := c.Messages()
+		messages := c.messages()
 		for _, name := range slices.Sorted(maps.Keys(messages)) {
 			fmt.Fprintf(hash, "message %s %s\n", name, c.family.digest(messages[name]))
 		}
@@ -36,9 +36,9 @@ func lazyDigest(c *Capability) func() string {
 	})
 }
 
-// Messages returns the messages that the input and the output reach, themselves
+// messages returns the messages that the input and the output reach, themselves
 // included. It leaves out well-known types, whose names say all about them.
-func (c *Capability) Messages() map[protoreflect.FullName]*shape.Message {
+func (c *Capability) messages() map[protoreflect.FullName]*shape.Message {
 	found := map[protoreflect.FullName]*shape.Message{}
 	var add func(*shape.Message)
 	add = func(m *shape.Message) {

@@ -106,9 +106,10 @@ func hasUnknown(m protoreflect.Message) bool {
 var internalNote = regexp.MustCompile(`(?s)\(--.*?--\)`)
 
 // comment returns the comment above a declaration, or else the one beside it,
-// without the lines that address linters.
+// without the lines that address linters. Those of the well-known types are
+// written for authors of APIs, and tell a model nothing.
 func comment(desc protoreflect.Descriptor) string {
-	if desc.ParentFile() == nil {
+	if desc.ParentFile() == nil || desc.ParentFile().Package() == "google.protobuf" {
 		return ""
 	}
 	location := desc.ParentFile().SourceLocations().ByDescriptor(desc)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -38,6 +37,7 @@ func Load(set *descriptorpb.FileDescriptorSet, o *overlay.File) (sources []Sourc
 // notice names a stream that a glob has passed over.
 func Survey(files *protoregistry.Files, roots []protoreflect.FileDescriptor, o *overlay.File) (capabilities []*Capability, notices []string, err error) {
 	b := newBuilder()
+	b.overlay = o
 	sources := sourcesOf(files, roots, o)
 	capabilities = b.build(sources)
 
@@ -61,13 +61,13 @@ func Survey(files *protoregistry.Files, roots []protoreflect.FileDescriptor, o *
 			b.checkFields(family, family.shapes.Of(field.ContainingMessage()))
 		}
 	}
-	checkMatches(b, o, o.Overlay().GetServices(), services, "service")
-	checkMatches(b, o, o.Overlay().GetMethods(), methods, "RPC")
-	checkMatches(b, o, o.Overlay().GetFields(), fields, "field")
+	checkMatches(b, o.Overlay().GetServices(), services, "service")
+	checkMatches(b, o.Overlay().GetMethods(), methods, "RPC")
+	checkMatches(b, o.Overlay().GetFields(), fields, "field")
 	if err := b.problems.err(); err != nil {
 		return nil, nil, err
 	}
-	return capabilities, passedOver(o, methods), nil
+	return capabilities, b.passedOver(methods), nil
 }
 
 func sourcesOf(files *protoregistry.Files, roots []protoreflect.FileDescriptor, o *overlay.File) []Source {
@@ -93,37 +93,27 @@ func appendFields(fields []protoreflect.FieldDescriptor, messages protoreflect.M
 	return fields
 }
 
-type entry interface {
-	proto.Message
-	GetMatch() string
-}
-
-func checkMatches[E entry, D protoreflect.Descriptor](b *builder, o *overlay.File, entries []E, candidates []D, kind string) {
+func checkMatches[E overlay.Entry, D protoreflect.Descriptor](b *builder, entries []E, candidates []D, kind string) {
 	for _, e := range entries {
 		if !slices.ContainsFunc(candidates, func(d D) bool { return overlay.Match(e.GetMatch(), d.FullName()) }) {
-			b.add(entryPosition(o, e),
+			b.add(b.entryPosition(e),
 				"%q matches no %s; give the full name with its package, or remove the entry (under buf generate, the plugin needs strategy: all)",
 				e.GetMatch(), kind)
 		}
 	}
 }
 
-func passedOver(o *overlay.File, methods []protoreflect.MethodDescriptor) []string {
+func (b *builder) passedOver(methods []protoreflect.MethodDescriptor) []string {
 	var notices []string
-	entries := o.Overlay().GetMethods()
+	entries := b.overlay.Overlay().GetMethods()
 	for _, method := range methods {
 		i := slices.IndexFunc(entries, func(e *agentv1.Overlay_MethodEntry) bool {
 			return overlay.PassesOver(e, method) && overlay.Match(e.GetMatch(), method.FullName())
 		})
 		if i >= 0 {
 			notices = append(notices, fmt.Sprintf("%v: %q passes over %s: a client or bidirectional stream cannot be a capability",
-				entryPosition(o, entries[i]), entries[i].GetMatch(), method.FullName()))
+				b.entryPosition(entries[i]), entries[i].GetMatch(), method.FullName()))
 		}
 	}
 	return notices
-}
-
-func entryPosition(o *overlay.File, e entry) position {
-	file, line, column := o.Position(e)
-	return position{file, line, column}
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
+	"github.com/connect-agent/connect-agent/internal/overlay"
 )
 
 // position counts lines and columns from 1. Zero means unknown.
@@ -76,16 +77,30 @@ type problem struct {
 }
 
 // problems collects what is wrong, so that one run reports all of it.
-type problems []problem
+type problems struct {
+	found []problem
+	// overlay is nil where the overlay's file is not at hand, as in generated code.
+	overlay *overlay.File
+}
 
 func (p *problems) add(at position, format string, args ...any) {
-	*p = append(*p, problem{at, fmt.Sprintf(format, args...)})
+	p.found = append(p.found, problem{at, fmt.Sprintf(format, args...)})
 }
 
 // report records a problem with one option of a declaration, or with all of it
 // if option is empty. The text says what is wrong, then how to put it right.
 func (p *problems) report(desc protoreflect.Descriptor, option, format string, args ...any) {
-	p.add(locate(desc, option), "%s: %s", desc.FullName(), fmt.Sprintf(format, args...))
+	at := locate(desc, option)
+	name, _, _ := strings.Cut(option, ".")
+	if e := overlay.Setter(p.overlay.Overlay(), desc, name); e != nil {
+		at = p.entryPosition(e)
+	}
+	p.add(at, "%s: %s", desc.FullName(), fmt.Sprintf(format, args...))
+}
+
+func (p *problems) entryPosition(e overlay.Entry) position {
+	file, line, column := p.overlay.Position(e)
+	return position{file, line, column}
 }
 
 func (p *problems) reportUnreadable(desc protoreflect.Descriptor, err error) {
@@ -95,11 +110,11 @@ func (p *problems) reportUnreadable(desc protoreflect.Descriptor, err error) {
 }
 
 func (p *problems) err() error {
-	slices.SortFunc(*p, func(x, y problem) int {
+	slices.SortFunc(p.found, func(x, y problem) int {
 		return cmp.Or(cmp.Compare(x.file, y.file), x.line-y.line, x.column-y.column, cmp.Compare(x.text, y.text))
 	})
 	var errs []error
-	for _, found := range slices.Compact(*p) {
+	for _, found := range slices.Compact(p.found) {
 		if found.file != "" {
 			found.text = found.String() + ": " + found.text
 		}

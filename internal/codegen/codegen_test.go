@@ -1,7 +1,6 @@
 package codegen_test
 
 import (
-	"flag"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,12 +15,9 @@ import (
 	"github.com/connect-agent/connect-agent/internal/testproto"
 )
 
-var update = flag.Bool("update", false, "write the golden files again")
-
 const goldenModule = "module=github.com/connect-agent/connect-agent/internal/codegen"
 
-// goldenSources leaves out the editions, which only buf compiles in full: their
-// golden files come from `make generate`, as all but the overlay's can.
+// goldenSources leaves out the editions, which only buf compiles in full.
 func goldenSources(t *testing.T) map[string]string {
 	protos, sources := os.DirFS("testdata/proto"), map[string]string{}
 	paths, err := fs.Glob(protos, "golden/[^e]*/v1/*.proto")
@@ -64,14 +60,10 @@ func TestGoldenFiles(t *testing.T) {
 		t.Errorf("got %d files, want two for each of four protos with capabilities", len(files))
 	}
 	for name, text := range files {
-		if *update {
-			check(t, os.MkdirAll(filepath.Dir(name), 0o750))
-			check(t, os.WriteFile(name, []byte(text), 0o600))
-		}
 		golden, err := os.ReadFile(name)
 		check(t, err)
 		if diff := cmp.Diff(string(golden), text); diff != "" {
-			t.Errorf("%s differs; if that is meant, run this test with -update:\n%s", name, diff)
+			t.Errorf("%s differs; if that is meant, run make generate:\n%s", name, diff)
 		}
 	}
 }

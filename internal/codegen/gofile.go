@@ -71,7 +71,7 @@ func commentsOf(u unit) map[protoreflect.FullName]string {
 	set, seen := u.bindings[0].Input.Set, map[protoreflect.Descriptor]bool{}
 	comments := map[protoreflect.FullName]string{}
 	add := func(desc protoreflect.Descriptor) bool {
-		if seen[desc] || desc.ParentFile().Package() == "google.protobuf" {
+		if seen[desc] {
 			return false
 		}
 		seen[desc] = true

@@ -11,6 +11,12 @@ import (
 	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 )
 
+// Entry is one item of an overlay's methods, fields or services.
+type Entry interface {
+	GetMatch() string
+	GetClear() []string
+}
+
 // Match reports whether a full name matches a pattern, in which * stands for
 // any run of characters.
 func Match(pattern string, name protoreflect.FullName) bool {
@@ -70,6 +76,29 @@ func Service(o *agentv1.Overlay, service protoreflect.ServiceDescriptor, options
 		}
 	}
 	return options
+}
+
+// Setter returns the entry that has the last word on an option of an RPC or a
+// field, or nil if no entry sets it.
+func Setter(o *agentv1.Overlay, desc protoreflect.Descriptor, option string) Entry {
+	var last Entry
+	consider := func(entry Entry, options protoreflect.Message) {
+		field := options.Descriptor().Fields().ByName(protoreflect.Name(option))
+		if field != nil && options.Has(field) && Match(entry.GetMatch(), desc.FullName()) {
+			last = entry
+		}
+	}
+	switch desc.(type) {
+	case protoreflect.MethodDescriptor:
+		for _, entry := range o.GetMethods() {
+			consider(entry, entry.GetCapability().ProtoReflect())
+		}
+	case protoreflect.FieldDescriptor:
+		for _, entry := range o.GetFields() {
+			consider(entry, entry.GetField().ProtoReflect())
+		}
+	}
+	return last
 }
 
 // replace differs from proto.Merge in taking lists and messages whole.

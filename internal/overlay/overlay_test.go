@@ -45,6 +45,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF":            strings.ReplaceAll(sample, "\n", "\r\n"),
 		"CR":              strings.ReplaceAll(sample, "\n", "\r"),
 		"UTF-16":          utf16,
+		"capitals":        strings.Replace(sample, "true", "True", 1),
 		"no last newline": strings.TrimSpace(sample),
 		"document marks":  "---\n" + sample + "---\n",
 	} {
@@ -72,6 +73,7 @@ var mistakes = map[string]string{
 	"fields: [{match: a, field: {redact: yes}}]":                       "expected bool",
 	"fields: [{match: a, field: &x {redact: true}}, {field: *x}]":      "aliases are not supported",
 	"fields:\n\t- match: a":                                            "o.yaml: yaml: line 2",
+	"# Nothing yet.\n":                                                 "o.yaml: the overlay is empty",
 	"- match: a":                                                       "o.yaml:1:3",
 }
 

@@ -23,7 +23,7 @@ import (
 type File struct {
 	overlay *agentv1.Overlay
 	path    string
-	entries map[proto.Message]*yaml.Node
+	entries map[Entry]*yaml.Node
 }
 
 // Overlay returns the file's content.
@@ -35,7 +35,7 @@ func (f *File) Overlay() *agentv1.Overlay {
 }
 
 // Position returns where one of the overlay's entries starts.
-func (f *File) Position(entry proto.Message) (path string, line, column int) {
+func (f *File) Position(entry Entry) (path string, line, column int) {
 	return f.path, f.entries[entry].Line, f.entries[entry].Column
 }
 
@@ -57,17 +57,12 @@ func Parse(path string, data []byte) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	p := parser{File: &File{overlay: &agentv1.Overlay{}, path: path, entries: map[proto.Message]*yaml.Node{}}}
-	for _, line := range lineBreak.Split(string(data), -1) {
-		p.lines = append(p.lines, []rune(line))
-	}
+	p := parser{File: &File{overlay: &agentv1.Overlay{}, path: path, entries: map[Entry]*yaml.Node{}}}
+	p.text = newText(data)
 	root := p.document(data)
 	p.checkNode(root, p.overlay.ProtoReflect().Descriptor())
 	if p.errs == nil {
-		// protoyaml quotes the line of an error, and panics where YAML has counted
-		// more lines than there are line feeds.
-		data = append(data, bytes.Repeat([]byte("\n"), len(p.lines)-1-bytes.Count(data, []byte("\n")))...)
-		if err := (protoyaml.UnmarshalOptions{Path: path}).Unmarshal(data, p.overlay); err != nil {
+		if err := (protoyaml.UnmarshalOptions{Path: path}).Unmarshal(p.text.bytes(), p.overlay); err != nil {
 			return nil, err
 		}
 		p.readEntries(root)
@@ -82,18 +77,8 @@ func Parse(path string, data []byte) (*File, error) {
 // line of an overlay can be a lost approval or redaction.
 type parser struct {
 	*File
-	lines [][]rune
-	errs  []error
-}
-
-// lineBreak matches what YAML takes for the end of a line.
-var lineBreak = regexp.MustCompile("\r\n|[\r\n\u0085\u2028\u2029]")
-
-// tagged looks at the text, because the node for "! (a || b)" keeps no trace of
-// the tag, and so holds the opposite of the rule that was meant.
-func (p *parser) tagged(node *yaml.Node) bool {
-	line, column := node.Line-1, node.Column-1
-	return line >= 0 && line < len(p.lines) && column < len(p.lines[line]) && p.lines[line][column] == '!'
+	text text
+	errs []error
 }
 
 func (p *parser) refuse(node *yaml.Node, format string, args ...any) {
@@ -103,16 +88,19 @@ func (p *parser) refuse(node *yaml.Node, format string, args ...any) {
 // document returns the root of the file's one document.
 func (p *parser) document(data []byte) *yaml.Node {
 	root := &yaml.Node{}
-	for i, decoder := 0, yaml.NewDecoder(bytes.NewReader(data)); ; i++ {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && root.IsZero():
+			p.errs = append(p.errs, fmt.Errorf("%s: the overlay is empty; add methods, fields or services, or do without it", p.path))
+			return root
 		case errors.Is(err, io.EOF):
 			return root
 		case err != nil:
 			p.errs = append(p.errs, fmt.Errorf("%s: %w", p.path, err))
 			return root
 		case isNull(document.Content[0]):
-		case i > 0:
+		case !root.IsZero():
 			p.refuse(document.Content[0], "a second YAML document starts here; merge the entries into the first")
 		default:
 			root = document.Content[0]
@@ -126,7 +114,9 @@ func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.
 // if message is nil.
 func (p *parser) checkNode(node *yaml.Node, message protoreflect.MessageDescriptor) {
 	switch {
-	case p.tagged(node):
+	case string(p.text.at(node, 1)) == "!":
+		// The node for "! (a || b)" keeps no trace of its tag, and so holds the
+		// opposite of the rule that was meant.
 		p.refuse(node, "YAML reads a leading ! as a tag and drops it; put the whole value in quotes")
 	case isNull(node):
 		p.refuse(node, "the value is missing; give one, or remove the line")
@@ -153,6 +143,10 @@ func (p *parser) checkKeys(node *yaml.Node, message protoreflect.MessageDescript
 		default:
 			seen[field] = true
 			p.checkNode(value, field.Message())
+			if field.Kind() == protoreflect.BoolKind && value.Tag == "!!bool" {
+				// YAML allows True and TRUE, and protoyaml does not.
+				copy(p.text.at(value, len(value.Value)), []rune(strings.ToLower(value.Value)))
+			}
 		}
 	}
 }
@@ -184,17 +178,11 @@ func (p *parser) readEntries(root *yaml.Node) {
 	}
 }
 
-type entry interface {
-	proto.Message
-	GetMatch() string
-	GetClear() []string
-}
-
 var validMatch = regexp.MustCompile(`^[\w*][\w.*]*$`)
 
 // readEntry checks an entry, and returns the options that it clears: those that
 // it names, and those given as an empty list, which protobuf takes for absent.
-func (p *parser) readEntry(node *yaml.Node, e entry, key string, options proto.Message) []string {
+func (p *parser) readEntry(node *yaml.Node, e Entry, key string, options proto.Message) []string {
 	p.entries[e] = node
 	if !validMatch.MatchString(e.GetMatch()) {
 		p.refuse(node, `match %q is not a full name; write it as in "shop.v1.OrderService.Get*"`, e.GetMatch())
