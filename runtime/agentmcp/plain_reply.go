@@ -1,0 +1,152 @@
+package agentmcp
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// reply writes the response to a plain request: as JSON, unless progress turns it
+// into a stream of events. Errors of the connection end the call through its context.
+type reply struct {
+	*bytes.Buffer
+	w         http.ResponseWriter
+	request   *plainRequest
+	streaming bool
+}
+
+func (h *handler) servePlain(ctx context.Context, w http.ResponseWriter, c client, request *plainRequest) {
+	r := &reply{Buffer: buffers.Get().(*bytes.Buffer), w: w, request: request}
+	defer recycle(r.Buffer)
+	if request.progressToken != nil {
+		request.progress = r.progress
+	}
+	r.WriteString(`{"jsonrpc":"2.0","id":`)
+	r.Write(request.id)
+
+	var tools []*tool
+	var a answer
+	var err *jsonrpc.Error
+	if request.method == methodList {
+		tools, err = h.list(ctx, c)
+	} else {
+		a, err = h.call(ctx, c, &request.toolCall)
+	}
+	if err != nil {
+		r.fail(err)
+		return
+	}
+	r.WriteString(`,"result":{`)
+	if request.modern {
+		r.Write(h.modernMembers)
+		r.resultType(a)
+	}
+	if request.method == methodList {
+		r.tools(tools)
+	} else {
+		r.answer(a)
+	}
+	r.WriteString("}}")
+	r.send(http.StatusOK)
+}
+
+// modernMembers returns what starts each result in the modern revision.
+func modernMembers(info *mcp.Implementation) []byte {
+	meta, _ := json.Marshal(mcp.Meta{mcp.MetaKeyServerInfo: info}) // Strings always encode.
+	return fmt.Appendf(nil, `"_meta":%s,`, meta)
+}
+
+func (r *reply) resultType(a answer) {
+	if a.elicit != nil {
+		r.WriteString(`"resultType":"input_required",`)
+	} else {
+		r.WriteString(`"resultType":"complete",`)
+	}
+}
+
+func (r *reply) tools(tools []*tool) {
+	r.WriteString(`"ttlMs":0,"cacheScope":"private","tools":[`)
+	for i, t := range tools {
+		if i > 0 {
+			r.WriteByte(',')
+		}
+		r.Write(t.json)
+	}
+	r.WriteByte(']')
+}
+
+func (r *reply) answer(a answer) {
+	if a.elicit != nil {
+		r.WriteString(`"content":[],"inputRequests":`)
+		r.encode(mcp.InputRequestMap{elicitationKey: a.elicit})
+		r.WriteString(`,"requestState":`)
+		r.encode(a.state)
+		return
+	}
+	r.Grow(len(a.structured)*5/2 + 256)
+	r.WriteString(`"content":[{"type":"text","text":`)
+	text, _ := jsontext.AppendQuote(r.AvailableBuffer(), a.structured) // JSON is valid UTF-8.
+	r.Write(text)
+	if a.advice != "" {
+		r.WriteString(`},{"type":"text","text":`)
+		r.encode(a.advice)
+	}
+	r.WriteString(`}],"structuredContent":`)
+	r.Write(a.structured)
+	if a.isError {
+		r.WriteString(`,"isError":true`)
+	}
+}
+
+func (r *reply) fail(err *jsonrpc.Error) {
+	r.WriteString(`,"error":`)
+	r.encode(err)
+	r.WriteByte('}')
+	if r.request.modern && err.Code == jsonrpc.CodeInvalidParams {
+		r.send(http.StatusBadRequest)
+	} else {
+		r.send(http.StatusOK)
+	}
+}
+
+// encode is for values that are made of strings and integers, which always encode.
+func (r *reply) encode(value any) {
+	data, _ := json.Marshal(value)
+	r.Write(data)
+}
+
+func (r *reply) progress(messages int) {
+	if !r.streaming {
+		r.streaming = true
+		header := r.w.Header()
+		header.Set("Content-Type", "text/event-stream")
+		header.Set("Cache-Control", "no-cache, no-transform")
+		header.Set("X-Accel-Buffering", "no")
+	}
+	r.event(fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":%d}}`,
+		r.request.progressToken, messages))
+}
+
+func (r *reply) event(message []byte) {
+	fmt.Fprintf(r.w, "event: message\ndata: %s\n\n", message)
+	_ = http.NewResponseController(r.w).Flush()
+}
+
+func (r *reply) send(status int) {
+	if r.streaming {
+		r.event(r.Bytes())
+		return
+	}
+	header := r.w.Header()
+	header["Content-Type"] = []string{"application/json"}
+	header["Content-Length"] = []string{strconv.Itoa(r.Len())}
+	r.w.WriteHeader(status)
+	_, _ = r.w.Write(r.Bytes())
+}
