@@ -77,7 +77,7 @@ func (c *Capability) From(f *shape.Field, actor *agentv1.Actor) (protoreflect.Va
 func Build(sources []Source) ([]*Capability, error) {
 	b := newBuilder()
 	capabilities := b.build(sources)
-	if err := b.problems.err(); err != nil {
+	if err := b.err(); err != nil {
 		return nil, err
 	}
 	return capabilities, nil

@@ -64,7 +64,7 @@ func Survey(files *protoregistry.Files, roots []protoreflect.FileDescriptor, o *
 	checkMatches(b, o.Overlay().GetServices(), services, "service")
 	checkMatches(b, o.Overlay().GetMethods(), methods, "RPC")
 	checkMatches(b, o.Overlay().GetFields(), fields, "field")
-	if err := b.problems.err(); err != nil {
+	if err := b.err(); err != nil {
 		return nil, nil, err
 	}
 	return capabilities, b.passedOver(methods), nil

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/checker"
+	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/interpreter"
@@ -68,11 +68,11 @@ func (e *expression) compile(env *cel.Env, expr string, want *cel.Type) error {
 	if err != nil {
 		return err
 	}
-	cost, err := env.EstimateCost(checked, unknownSizes{})
+	estimate, err := env.EstimateCost(checked, unknownSizes{})
 	if err != nil {
 		return err
 	}
-	e.env, e.checked, e.maxCost = env, checked, cost.Max
+	e.env, e.checked, e.maxCost = env, checked, estimate.Max
 	_, err = e.program(DefaultCostLimit)
 	return err
 }
@@ -156,8 +156,8 @@ func (a *activation) ResolveName(name string) (any, bool) {
 // unknownSizes makes CEL assume the worst of every string, list and map.
 type unknownSizes struct{}
 
-func (unknownSizes) EstimateSize(checker.AstNode) *checker.SizeEstimate { return nil }
+func (unknownSizes) EstimateSize(cost.AstNode) *cost.SizeEstimate { return nil }
 
-func (unknownSizes) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
+func (unknownSizes) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	_ "google.golang.org/genproto/googleapis/api/annotations"
 
-	_ "github.com/connect-agent/connect-agent/gen/agent/v1"
+	_ "github.com/connect-agent/connect-agent/gen/agent/v1" // Likewise.
 )
 
 // Header starts a file in package t that may use our options, validation rules
