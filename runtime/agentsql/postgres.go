@@ -1,0 +1,167 @@
+package agentsql
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/connect-agent/connect-agent/internal/sqldb"
+	"github.com/connect-agent/connect-agent/runtime/agent"
+)
+
+// batchSettings last for one transaction. A batch gives way to a locked row
+// rather than keep every other write waiting. It is durable whatever the pool's
+// default. Its plan is made once, perhaps while the journal is empty, and must
+// still look records up by key when there are millions.
+const batchSettings = `SELECT set_config('lock_timeout', '25ms', true),
+	CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
+	set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true),
+	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)`
+
+// swapAll is [swap] and [insertAudit] for a whole batch. It returns the positions,
+// from 1, of the records that lost their race.
+const swapAll = `WITH c AS (
+	SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::int[], $5::bigint[], $6::text[], $7::text[], $8::text[],
+		$9::text[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bytea[], $14::bytea[], $15::bytea[])
+	WITH ORDINALITY AS c (` + recordColumns + `, position)
+), updated AS (
+	UPDATE agent_journal j SET version = c.version, state = c.state, join_key = nullif(c.join_key, ''), updated = c.updated,
+		due = nullif(c.due, 0), detail = c.detail, output = CASE WHEN NOT j.pruned THEN c.output END
+	FROM c WHERE c.version > 1 AND j.version = c.version - 1
+		AND (j.tenant, j.invocation_id, j.actor_id, j.surface) = (c.tenant, c.invocation_id, c.actor_id, c.surface)
+	RETURNING c.position
+), inserted AS (
+	INSERT INTO agent_journal (` + recordColumns + `)
+	SELECT ` + keyColumns + `, version, capability, state, nullif(approval_id, ''), nullif(join_key, ''),
+		created, updated, nullif(due, 0), detail, input, output
+	FROM c WHERE version = 1 ON CONFLICT DO NOTHING RETURNING ` + keyColumns + `
+), raced AS (
+	SELECT position FROM c
+	WHERE position NOT IN (SELECT * FROM updated) AND (` + keyColumns + `) NOT IN (SELECT * FROM inserted)
+), audited AS (
+	INSERT INTO agent_audit (` + auditColumns + `) SELECT ` + auditColumns + `
+	FROM unnest($16::text[], $17::bigint[], $18::text[], $19::text[], $20::text[], $21::text[], $22::text[], $23::text[],
+		$24::text[], $25::bigint[]) AS a (` + auditColumns + `, position)
+	WHERE position NOT IN (SELECT * FROM raced) ON CONFLICT DO NOTHING
+) SELECT position FROM raced`
+
+type postgresEngine struct{ db *sqldb.DB }
+
+// commit takes one round trip: pgx sends a batch as one implicit transaction.
+func (e postgresEngine) commit(ctx context.Context, batch []*write) error {
+	conn, err := e.db.Pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	batch = wanted(batch)
+
+	var pipeline pgx.Batch
+	pipeline.Queue(batchSettings)
+	if swaps, args := swapAllArgs(batch); args != nil {
+		pipeline.Queue(swapAll, args...).Query(eachInteger(func(position int64) { swaps[position-1].raced = true }))
+	}
+	for _, w := range batch {
+		if w.statement != "" {
+			pipeline.Queue(w.statement, w.args...).Query(eachInteger(func(n int64) { w.result += n }))
+		}
+	}
+	err = conn.SendBatch(ctx, &pipeline).Close()
+
+	failure, ok := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !ok || failure.SeverityUnlocalized != "ERROR":
+		return err
+	case isDuplicate(err) && len(batch) == 1:
+		return agent.ErrRaced
+	}
+	// These are a lock timeout, a deadlock and a serialization failure.
+	return rolledBack{error: err, locked: slices.Contains([]string{"55P03", "40P01", "40001"}, failure.Code)}
+}
+
+func eachInteger(use func(int64)) func(pgx.Rows) error {
+	return func(rows pgx.Rows) error {
+		var n int64
+		_, err := pgx.ForEachRow(rows, []any{&n}, func() error {
+			use(n)
+			return nil
+		})
+		return err
+	}
+}
+
+// swapAllArgs returns the writes that have a record, and the arguments of
+// [swapAll], which are nil if it has nothing to do.
+func swapAllArgs(batch []*write) (swaps []*write, args []any) {
+	var audit []auditRow
+	owners := []int64{}
+	for _, w := range batch {
+		var position int64
+		if w.record != nil {
+			swaps = append(swaps, w)
+			position = int64(len(swaps))
+		}
+		for _, row := range w.audit {
+			audit, owners = append(audit, row), append(owners, position)
+		}
+	}
+	if len(swaps) == 0 && len(audit) == 0 {
+		return nil, nil
+	}
+	return swaps, []any{
+		column(swaps, func(w *write) string { return w.record.Tenant }),
+		column(swaps, func(w *write) string { return w.record.InvocationID }),
+		column(swaps, func(w *write) string { return w.record.ActorID }),
+		column(swaps, func(w *write) int32 { return int32(w.record.Surface) }),
+		column(swaps, func(w *write) int64 { return w.record.Version }),
+		column(swaps, func(w *write) string { return w.record.Capability }),
+		column(swaps, func(w *write) string { return string(w.record.State) }),
+		column(swaps, func(w *write) string { return w.record.ApprovalID }),
+		column(swaps, func(w *write) string { return w.record.JoinKey }),
+		column(swaps, func(w *write) int64 { return micros(w.record.Created) }),
+		column(swaps, func(w *write) int64 { return micros(w.record.Updated) }),
+		column(swaps, func(w *write) int64 { return micros(w.record.Due) }),
+		column(swaps, func(w *write) []byte { return w.record.Detail }),
+		column(swaps, func(w *write) []byte { return w.record.Input }),
+		column(swaps, func(w *write) []byte { return w.record.Output }),
+		column(audit, func(r auditRow) string { return r.tenant }),
+		column(audit, func(r auditRow) int64 { return r.occurred }),
+		column(audit, func(r auditRow) string { return r.id }),
+		column(audit, func(r auditRow) string { return r.event }),
+		column(audit, func(r auditRow) string { return r.actorID }),
+		column(audit, func(r auditRow) string { return r.capability }),
+		column(audit, func(r auditRow) string { return r.invocationID }),
+		column(audit, func(r auditRow) string { return r.correlationID }),
+		column(audit, func(r auditRow) string { return r.detail }),
+		owners,
+	}
+}
+
+func column[Row, Value any](rows []Row, value func(Row) Value) []Value {
+	values := make([]Value, len(rows))
+	for i, row := range rows {
+		values[i] = value(row)
+	}
+	return values
+}
+
+func (e postgresEngine) query(ctx context.Context, statement string, args []any, row func(scanner) error) error {
+	rows, err := e.db.Pool.Query(ctx, statement, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := row(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+func (postgresEngine) using(string) string { return "" }
+
+func (postgresEngine) close() {}

@@ -1,0 +1,171 @@
+package agentsql
+
+import (
+	"context"
+	"database/sql"
+	"math/bits"
+	"sync"
+
+	"github.com/connect-agent/connect-agent/internal/sqldb"
+)
+
+// auditRowsPerInsert is a power of two, as is every smaller insert, which keeps
+// the prepared statements few.
+const auditRowsPerInsert = 64
+
+type sqliteEngine struct {
+	db *sqldb.DB
+	// reads maps the text of a query to its *sql.Stmt.
+	reads sync.Map
+
+	mu sync.Mutex
+	// conn makes every write, so that its page cache stays valid.
+	conn   *sql.Conn
+	writes map[string]*sql.Stmt
+}
+
+var auditInserts = func() (statements []string) {
+	for rows := 1; rows <= auditRowsPerInsert; rows *= 2 {
+		statements = append(statements, insertAudit(rows))
+	}
+	return statements
+}()
+
+// commit ignores its context: only the lock is waited for, under the busy
+// timeout, and the driver would start a goroutine for each statement.
+func (e *sqliteEngine) commit(_ context.Context, batch []*write) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.connect(); err != nil {
+		return err
+	}
+	if _, err := e.exec("BEGIN IMMEDIATE"); err != nil {
+		return err
+	}
+	err := e.apply(wanted(batch))
+	if err != nil {
+		err = rolledBack{error: err}
+	} else if _, err = e.exec("COMMIT"); err == nil {
+		return nil
+	}
+	_, _ = e.exec("ROLLBACK") // It fails if SQLite has rolled back by itself.
+	return err
+}
+
+func (e *sqliteEngine) connect() (err error) {
+	if e.conn == nil {
+		e.conn, err = e.db.Conn(context.Background())
+		e.writes = map[string]*sql.Stmt{}
+	}
+	return err
+}
+
+func (e *sqliteEngine) apply(batch []*write) (err error) {
+	var audit []auditRow
+	for _, w := range batch {
+		switch {
+		case w.record != nil:
+			statement, args := swap(w.record)
+			var changed int64
+			changed, err = e.exec(statement, args...)
+			w.raced = changed == 0
+			if isDuplicate(err) {
+				err = nil // Only the statement is undone.
+			}
+		case w.statement != "":
+			w.result, err = e.sum(w.statement, w.args)
+		}
+		if err != nil {
+			return err
+		}
+		if !w.raced {
+			audit = append(audit, w.audit...)
+		}
+	}
+	return e.insertAudit(audit)
+}
+
+func (e *sqliteEngine) insertAudit(rows []auditRow) error {
+	var args []any
+	for len(rows) > 0 {
+		power := bits.Len(uint(min(len(rows), auditRowsPerInsert))) - 1
+		args = args[:0]
+		for i := range 1 << power {
+			args = rows[i].appendArgs(args)
+		}
+		if _, err := e.exec(auditInserts[power], args...); err != nil {
+			return err
+		}
+		rows = rows[1<<power:]
+	}
+	return nil
+}
+
+func (e *sqliteEngine) prepared(statement string) (stmt *sql.Stmt, err error) {
+	if stmt = e.writes[statement]; stmt == nil {
+		stmt, err = e.conn.PrepareContext(context.Background(), statement)
+		e.writes[statement] = stmt
+	}
+	return stmt, err
+}
+
+func (e *sqliteEngine) exec(statement string, args ...any) (int64, error) {
+	stmt, err := e.prepared(statement)
+	if err != nil {
+		return 0, err
+	}
+	return affected(stmt.Exec(args...))
+}
+
+func (e *sqliteEngine) sum(statement string, args []any) (sum int64, err error) {
+	stmt, err := e.prepared(statement)
+	if err != nil {
+		return 0, err
+	}
+	err = eachRow(context.Background(), stmt, args, func(row scanner) error {
+		var n int64
+		err := row.Scan(&n)
+		sum += n
+		return err
+	})
+	return sum, err
+}
+
+func (e *sqliteEngine) query(ctx context.Context, statement string, args []any, row func(scanner) error) error {
+	stmt, ok := e.reads.Load(statement)
+	if !ok {
+		fresh, err := e.db.PrepareContext(ctx, statement)
+		if err != nil {
+			return err
+		}
+		if stmt, ok = e.reads.LoadOrStore(statement, fresh); ok {
+			fresh.Close()
+		}
+	}
+	return eachRow(ctx, stmt.(*sql.Stmt), args, row)
+}
+
+func eachRow(ctx context.Context, stmt *sql.Stmt, args []any, row func(scanner) error) error {
+	rows, err := stmt.QueryContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := row(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// SQLite keeps no statistics unless it is told to, and without them it guesses badly.
+func (e *sqliteEngine) using(index string) string { return " INDEXED BY " + index }
+
+func (e *sqliteEngine) close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.conn != nil {
+		e.conn.Close()
+	}
+}
