@@ -19,6 +19,7 @@ import (
 	"github.com/connect-agent/connect-agent/internal/testpb/guarded"
 	"github.com/connect-agent/connect-agent/internal/testpb/hazards"
 	"github.com/connect-agent/connect-agent/internal/testpb/kinds"
+	"github.com/connect-agent/connect-agent/internal/testproto"
 )
 
 const typeURL = "type.googleapis.com/"
@@ -211,4 +212,14 @@ func TestDecodeBound(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantEqual(t, page, &guarded.Page{Comment: "late", OrderId: "a"})
+}
+
+func TestEnumShortNamesHaveOneReading(t *testing.T) {
+	m := shapes.Of(testproto.File(t, `message M { State state = 1; Version version = 2; }
+		enum State { NOT_STARTED = 0; NOT_FOUND = 1; }
+		enum Version { VERSION_UNSPECIFIED = 0; VERSION_2 = 1; VERSION_3 = 2; }`).Messages().Get(0))
+	for path, sent := range map[string]string{"state": `{"state":"found"}`, "version": `{"version":"2"}`} {
+		_, err := codec.Decode([]byte(sent), m, shape.MCP, codec.Limits{})
+		wantRefusal(t, err, path, "not a valid value")
+	}
 }

@@ -38,8 +38,13 @@ func newEnum(desc protoreflect.EnumDescriptor) *enum {
 			e.byNumber[v.Number()] = name
 		}
 	}
-	e.prefix = sharedPrefix(e.names)
+	// A start that the names merely share, like NOT_, may carry meaning. The
+	// prefix is the enum's name, or what stands before UNSPECIFIED.
 	own := strings.TrimPrefix(snakeCase(string(desc.Name())), "_") + "_"
+	e.prefix = own
+	if prefix, ok := strings.CutSuffix(looseName(e.names[0]), "_unspecified"); ok {
+		e.prefix = prefix + "_"
+	}
 	for name, number := range e.byName {
 		name = looseName(name)
 		for _, spelling := range []string{name, strings.TrimPrefix(name, own), strings.TrimPrefix(name, e.prefix)} {
@@ -51,17 +56,6 @@ func newEnum(desc protoreflect.EnumDescriptor) *enum {
 		}
 	}
 	return e
-}
-
-// sharedPrefix returns the whole words with which every name starts.
-func sharedPrefix(names []string) string {
-	prefix := looseName(names[0])
-	for _, name := range names {
-		for !strings.HasPrefix(looseName(name), prefix) {
-			prefix = prefix[:len(prefix)-1]
-		}
-	}
-	return prefix[:strings.LastIndexByte(prefix, '_')+1]
 }
 
 func looseName(name string) string {

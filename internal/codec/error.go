@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// Limits bounds the work that one input can cause. A zero field takes its default.
+// Limits bounds the work that one input can cause. A field that is not positive takes its default.
 type Limits struct {
 	// Depth is how deeply objects and lists may nest. The default is 64.
 	Depth int
@@ -25,7 +25,11 @@ type Limits struct {
 }
 
 func (l Limits) withDefaults() Limits {
-	return Limits{Depth: cmp.Or(l.Depth, 64), Values: cmp.Or(l.Values, 100_000), Violations: cmp.Or(l.Violations, 20)}
+	return Limits{
+		Depth:      cmp.Or(max(l.Depth, 0), 64),
+		Values:     cmp.Or(max(l.Values, 0), 100_000),
+		Violations: cmp.Or(max(l.Violations, 0), 20),
+	}
 }
 
 // Violation is one problem with an input.
@@ -41,6 +45,8 @@ type Error struct {
 	Violations []Violation
 	// Truncated is set if there were more problems than the limit allows to be listed.
 	Truncated bool
+
+	limit int
 }
 
 func (e *Error) Error() string {
@@ -52,7 +58,7 @@ func (e *Error) Error() string {
 		}
 	}
 	if e.Truncated {
-		parts = append(parts, fmt.Sprintf("more problems follow, past the limit of %d violations", len(e.Violations)))
+		parts = append(parts, fmt.Sprintf("more problems follow, past the limit of %d violations", e.limit))
 	}
 	return strings.Join(parts, "; ")
 }
@@ -107,10 +113,15 @@ func (r *Report) Err() error {
 	if r.Len() == 0 {
 		return nil
 	}
-	err := r.found
-	for i, v := range err.Violations {
+	err := Error{Truncated: r.found.Truncated, limit: r.limits.Violations}
+	seen := map[Violation]bool{}
+	for _, v := range r.found.Violations {
 		if len(v.Path) > maxText {
-			err.Violations[i].Path = clip(v.Path, maxText/2) + strings.ToValidUTF8(v.Path[len(v.Path)-maxText/2:], "")
+			v.Path = clip(v.Path, maxText/2) + strings.ToValidUTF8(v.Path[len(v.Path)-maxText/2:], "")
+		}
+		if !seen[v] {
+			seen[v] = true
+			err.Violations = append(err.Violations, v)
 		}
 	}
 	return &err

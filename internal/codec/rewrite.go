@@ -89,7 +89,7 @@ type filler struct {
 
 func (w *filler) message(msg protoreflect.Message, m *shape.Message) error {
 	if m.Form == shape.Any {
-		return repack(msg, m.Set, w.message)
+		return repack(msg, m.Set, (&filler{value: w.value, known: w.known}).message)
 	}
 	w.enclosing = append(w.enclosing, m)
 	defer func() { w.enclosing = w.enclosing[:len(w.enclosing)-1] }()

@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -71,10 +72,12 @@ func updateOf(m *Message) *Update {
 	return &update
 }
 
+var changingVerb = regexp.MustCompile(`(^Set|Update|Patch|Edit|Modify|Save|Upsert)([A-Z]|$)`)
+
+// isUpdateMask tells a mask of what to change from one of what to return.
 func isUpdateMask(request, field string) bool {
-	if strings.Contains(field, "update") || field == "write_mask" {
-		return true
+	if field == "mask" || field == "field_mask" {
+		return changingVerb.MatchString(request)
 	}
-	updates := strings.Contains(request, "Update") || strings.Contains(request, "Patch")
-	return updates && (field == "mask" || field == "field_mask")
+	return strings.Contains(field, "update") || field == "write_mask"
 }

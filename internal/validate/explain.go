@@ -15,15 +15,16 @@ import (
 // field that a model cannot see. A custom rule can compute its message, in any
 // disguise, so it is judged by which fields its expression names.
 func explain(v *validatepb.Violation, at site) string {
-	private, unnamed := secretsOf(at.message)
-	custom := customRules(v, at)
-	text := v.GetMessage()
-	switch {
-	case at.oneof != nil:
+	if at.oneof != nil {
 		return "set one of " + strings.Join(choices(at), ", ")
-	case isPredefined(v) && at.private, v.GetRuleId() == "message.oneof" && mentions(text, unnamed):
-		text = ""
 	}
+	text, custom := v.GetMessage(), customRules(v, at)
+	if isPredefined(v) && at.private {
+		text = ""
+	} else if len(custom) == 0 && v.GetRuleId() != "message.oneof" {
+		return text // The standard messages quote the rule, never the value.
+	}
+	private, unnamed := secretsOf(at.message)
 	opaque := at.private || at.message != nil && at.message.Form == shape.Any
 	for _, rule := range custom {
 		if rule.GetMessage() != text && (opaque || mentions(rule.GetExpression(), private)) {
@@ -31,7 +32,7 @@ func explain(v *validatepb.Violation, at site) string {
 		}
 	}
 	switch id := v.GetRuleId(); {
-	case text != "" && (len(custom) == 0 || !mentions(text, unnamed)):
+	case text != "" && !mentions(text, unnamed):
 		return text
 	case id != "" && !strings.Contains(id, "this") && !mentions(id, unnamed):
 		return "breaks the rule " + id
