@@ -10,6 +10,7 @@ import (
 type (
 	ownerKey  struct{}
 	budgetKey struct{}
+	logKey    struct{}
 )
 
 // Confine limits the execution in ctx to the contexts for which owns is true. A
@@ -37,4 +38,16 @@ func Fit(ctx context.Context, timeout time.Duration) time.Duration {
 		return min(timeout, time.Until(end))
 	}
 	return timeout
+}
+
+// WithLog says where [Explain] sends a cause.
+func WithLog(ctx context.Context, log func(cause error)) context.Context {
+	return context.WithValue(ctx, logKey{}, log)
+}
+
+// Explain logs why a request never left, which the error for its caller must not say.
+func Explain(ctx context.Context, cause error) {
+	if log, ok := ctx.Value(logKey{}).(func(error)); ok {
+		log(cause)
+	}
 }

@@ -73,7 +73,9 @@ func (d *dispatch) attempt(ctx context.Context) error {
 	if c.request.Next != nil {
 		backend = c.request.Next
 	}
-	handlerCtx := d.served().attach(ctx)
+	handlerCtx := callctx.WithLog(d.served().attach(ctx), func(cause error) {
+		c.rt.logCause(ctx, "a request did not reach its service", c.capability, c.input, cause)
+	})
 	for pause := retry.GetBackoff().AsDuration(); ; pause *= 2 {
 		attempts := d.attempts.Add(1)
 		out := c.newOutput(d.claimed != nil)

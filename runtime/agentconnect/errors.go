@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"connectrpc.com/connect/v2"
 
@@ -57,4 +58,18 @@ func concealed(err error) error {
 		return fmt.Errorf("%w (cause: %w)", err, answer.Unwrap())
 	}
 	return fmt.Errorf("%w", err)
+}
+
+// wireVerdict is verdict for what a client received. The client makes errors of
+// its own about a reply that it cannot read, with the codes of a refusal.
+func wireVerdict(err error) error {
+	if err == nil {
+		return nil
+	}
+	answer, _ := errors.AsType[*connect.Error](err)
+	miscounted := answer.Code() == connect.CodeUnimplemented && strings.HasPrefix(answer.Message(), "unary ")
+	if miscounted || answer.Unwrap() != nil {
+		return concealed(err)
+	}
+	return verdict(err)
 }
