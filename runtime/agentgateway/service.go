@@ -1,0 +1,107 @@
+package agentgateway
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"connectrpc.com/connect/v2"
+
+	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
+	"github.com/connect-agent/connect-agent/internal/callctx"
+	"github.com/connect-agent/connect-agent/internal/inbound"
+	"github.com/connect-agent/connect-agent/internal/wire"
+	"github.com/connect-agent/connect-agent/runtime/agent"
+)
+
+// flushPatience keeps a sink that is down from holding every answer for the whole budget.
+const flushPatience = 5 * time.Second
+
+// service translates each RPC to the runtime, and its result back.
+type service struct {
+	rt           *agent.Runtime
+	surface      agent.Surface
+	authenticate agent.Authenticator
+	// reserve is the end of the budget, which is for the receipt and the audit records.
+	reserve time.Duration
+}
+
+func (s *service) Describe(ctx context.Context, request *agentv1.DescribeRequest) (*agentv1.DescribeResponse, error) {
+	g, err := s.enter(ctx, request.Surface)
+	if err != nil {
+		return nil, err
+	}
+	descriptors, err := g.caller.Describe(ctx, s.surface, readQuery(request))
+	return &agentv1.DescribeResponse{Capabilities: each(descriptors, descriptor)}, wire.Error(err)
+}
+
+func (s *service) Invoke(ctx context.Context, request *agentv1.InvokeRequest) (*agentv1.InvokeResponse, error) {
+	result, err := s.answer(ctx, request.Surface, func(ctx context.Context, caller agent.Caller) agent.Result {
+		return caller.Invoke(ctx, s.surface, readCall(request))
+	})
+	return &agentv1.InvokeResponse{Result: result}, err
+}
+
+func (s *service) GetInvocation(ctx context.Context, request *agentv1.GetInvocationRequest) (*agentv1.GetInvocationResponse, error) {
+	result, err := s.answer(ctx, request.Surface, func(ctx context.Context, caller agent.Caller) agent.Result {
+		return caller.Lookup(ctx, s.surface, request.InvocationId, request.Wait.AsDuration())
+	})
+	return &agentv1.GetInvocationResponse{Result: result}, err
+}
+
+func (s *service) Resume(ctx context.Context, request *agentv1.ResumeRequest) (*agentv1.ResumeResponse, error) {
+	result, err := s.answer(ctx, request.Surface, func(ctx context.Context, caller agent.Caller) agent.Result {
+		return caller.Resume(ctx, s.surface, request.ApprovalId)
+	})
+	return &agentv1.ResumeResponse{Result: result}, err
+}
+
+func (s *service) Withdraw(ctx context.Context, request *agentv1.WithdrawRequest) (*agentv1.WithdrawResponse, error) {
+	result, err := s.answer(ctx, request.Surface, func(ctx context.Context, caller agent.Caller) agent.Result {
+		return caller.Withdraw(ctx, s.surface, request.ApprovalId)
+	})
+	return &agentv1.WithdrawResponse{Result: result}, err
+}
+
+// enter refuses a request that was meant for another surface.
+func (s *service) enter(ctx context.Context, surface agent.Surface) (*guest, error) {
+	if surface != s.surface {
+		return nil, wire.Error(&agent.Error{
+			Code: agent.CodeForbidden, Message: fmt.Sprintf("This gateway serves %s, and the request names %s.", s.surface, surface),
+		})
+	}
+	return ctx.Value(guestKey{}).(*guest), nil
+}
+
+// answer asks the runtime, and has the audit records written, within the budget.
+func (s *service) answer(ctx context.Context, surface agent.Surface, ask func(context.Context, agent.Caller) agent.Result) (*agentv1.Result, error) {
+	g, err := s.enter(ctx, surface)
+	if err != nil {
+		return nil, err
+	}
+	end := wire.End(ctx)
+	budget, cancel := context.WithDeadline(context.WithoutCancel(ctx), end)
+	defer cancel()
+
+	// A write to the journal outlasts any deadline, so it is not waited for past the budget.
+	answered := make(chan agent.Result, 1)
+	go func() { answered <- ask(callctx.WithBudget(ctx, end.Add(-s.reserve)), g.caller) }()
+	select {
+	case result := <-answered:
+		s.flush(budget)
+		inbound.Locate(&result, g.origin)
+		return resultMessage(result)
+	case <-budget.Done():
+		return nil, connect.NewError(connect.CodeDeadlineExceeded, "The gateway's budget ran out.")
+	}
+}
+
+// flush lets the process be frozen after the reply. Its failure changes no result:
+// the records stay queued, and those of an effect were written with its receipt.
+func (s *service) flush(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, flushPatience)
+	defer cancel()
+	if err := s.rt.Flush(ctx); err != nil {
+		s.rt.Logger().ErrorContext(ctx, "agentgateway: a request was answered before its audit records were written", "cause", err)
+	}
+}
