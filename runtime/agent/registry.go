@@ -75,7 +75,7 @@ func newCapability(checked *catalog.Capability, config *Config) *capability {
 	method := checked.Method
 	c := &capability{
 		Capability: checked,
-		public:     &Capability{Options: proto.CloneOf(checked.Options), Method: method},
+		public:     &Capability{Options: proto.CloneOf(checked.Options), Method: method, shapes: checked.Input.Set},
 		id:         checked.Options.GetId(),
 		procedure:  fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()),
 		types:      fmt.Sprintf("%s %s", method.Input().FullName(), method.Output().FullName()),

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
+	"github.com/connect-agent/connect-agent/internal/shape"
 )
 
 // SupportsGeneratedCodeV1 is referred to by generated code, which therefore
@@ -45,6 +46,18 @@ type Capability struct {
 	Method  protoreflect.MethodDescriptor
 	// Policies are the Go policies that cover it.
 	Policies []Policy
+
+	shapes *shape.Set
+}
+
+// FieldOptions returns the options of a field that the capability's messages
+// reach, after the overlay, and with its comment as the default description.
+func (c *Capability) FieldOptions(field protoreflect.FieldDescriptor) *agentv1.Field {
+	if field.IsExtension() {
+		return &agentv1.Field{}
+	}
+	f := *c.shapes.Of(field.ContainingMessage()).Fields[field.Index()]
+	return &agentv1.Field{Description: &f.Description, Hidden: &f.Hidden, From: &f.From, Redact: &f.Redact, Bound: &f.Bound}
 }
 
 // Scope selects the capabilities that have one of the IDs and one of the tags.
