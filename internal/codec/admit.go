@@ -32,6 +32,27 @@ func Admit(msg proto.Message, m *shape.Message, l Limits) (proto.Message, error)
 	return private, err
 }
 
+// AdmitBinary is [Admit] for a message in binary form, whose type has this name.
+func AdmitBinary(name string, data []byte, m *shape.Message, l Limits) (proto.Message, error) {
+	report := NewReport(l)
+	if want := m.Desc.FullName(); name != string(want) {
+		report.Add("", "the input is a %s, and must be a %s", Quote(name), want)
+		return nil, report.Err()
+	}
+	// A map entry is one value and three records.
+	switch msg, err := m.Read(data, 3*min(report.limits.Values, math.MaxInt/3)); {
+	case err == nil:
+		return Admit(msg, m, l)
+	case errors.Is(err, shape.ErrTooMany):
+		report.tooMany()
+	case errors.Is(err, shape.ErrTooDeep):
+		report.tooDeep()
+	default:
+		report.Add("", "the bytes are not a message of the type")
+	}
+	return nil, report.Err()
+}
+
 func copyAs(msg proto.Message, m *shape.Message) (proto.Message, error) {
 	if source := msg.ProtoReflect(); source.Type() == m.Type && source.IsValid() {
 		return proto.Clone(msg), nil

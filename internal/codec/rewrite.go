@@ -73,11 +73,13 @@ func prune(msg protoreflect.Message, m *shape.Message, keep func(*shape.Field) b
 // out a filter cannot leave its tenant empty; but not one that is a choice of a
 // oneof, or of a type that already encloses it.
 func Fill(msg proto.Message, m *shape.Message, value func(*shape.Field) (protoreflect.Value, error)) error {
-	if !m.Holds(shape.HoldsFrom | shape.HoldsAny) {
-		return nil
-	}
-	f := filler{value: value, known: map[*shape.Field]protoreflect.Value{}}
-	return f.message(msg.ProtoReflect(), m)
+	return (&filler{value: value}).root(msg, m)
+}
+
+// Confirm is [Fill] for a message whose sender may set From fields. One that has
+// another value is an [*Error].
+func Confirm(msg proto.Message, m *shape.Message, value func(*shape.Field) (protoreflect.Value, error)) error {
+	return (&filler{value: value, confirm: true}).root(msg, m)
 }
 
 type filler struct {
@@ -85,6 +87,15 @@ type filler struct {
 	known     map[*shape.Field]protoreflect.Value
 	enclosing []*shape.Message
 	filled    int
+	confirm   bool
+}
+
+func (w *filler) root(msg proto.Message, m *shape.Message) error {
+	if !m.Holds(shape.HoldsFrom | shape.HoldsAny) {
+		return nil
+	}
+	w.known = map[*shape.Field]protoreflect.Value{}
+	return w.message(msg.ProtoReflect(), m)
 }
 
 func (w *filler) message(msg protoreflect.Message, m *shape.Message) error {
@@ -121,6 +132,9 @@ func (w *filler) set(msg protoreflect.Message, f *shape.Field) error {
 	}
 	w.filled++
 	desc := f.In(msg)
+	if w.confirm && msg.Has(desc) && !msg.Get(desc).Equal(value) {
+		return &Error{Violations: []Violation{{f.Name, "must be the caller's own, or be left out"}}}
+	}
 	if !desc.IsList() {
 		msg.Set(desc, value)
 		return nil

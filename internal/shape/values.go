@@ -93,14 +93,23 @@ func (s *Set) Unpack(url string, data []byte, maxRecords int) (protoreflect.Mess
 	if m == nil {
 		return nil, nil, ErrUnknownType
 	}
-	if err := m.measure(data, 0, &maxRecords); err != nil {
+	msg, err := m.Read(data, maxRecords)
+	if err != nil {
 		return nil, nil, err
+	}
+	return msg.ProtoReflect(), m, nil
+}
+
+// Read is [Message.Unmarshal] for untrusted data, with the bound and the errors of [Set.Unpack].
+func (m *Message) Read(data []byte, maxRecords int) (proto.Message, error) {
+	if err := m.measure(data, 0, &maxRecords); err != nil {
+		return nil, err
 	}
 	msg, err := m.Unmarshal(data)
 	if err != nil {
-		return nil, nil, ErrMalformed
+		return nil, ErrMalformed
 	}
-	return msg.ProtoReflect(), m, nil
+	return msg, nil
 }
 
 // Unmarshal returns a new message from its binary form. Required fields are left to validation.

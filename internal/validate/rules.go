@@ -133,7 +133,7 @@ func (w *walk) violation(v *validatepb.Violation, m *shape.Message, in scope) {
 	switch {
 	case !w.input:
 		w.Add(at.path, "breaks the rule %q", v.GetRuleId())
-	case at.foreign != nil:
+	case at.foreign != nil && !w.whole:
 		w.foreign(at.foreign, fmt.Sprintf("it breaks the rule %q", v.GetRuleId()))
 	case v.GetForKey():
 		w.Add(at.path, "bad key: %s", explain(v, at))

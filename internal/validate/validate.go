@@ -60,6 +60,20 @@ func (v *Validator) engine(set *shape.Set, descs ...protoreflect.MessageDescript
 func (v *Validator) Input(msg proto.Message, m *shape.Message, l codec.Limits) error {
 	w := walk{validator: v, input: true, Report: codec.NewReport(l)}
 	w.root(msg.ProtoReflect(), m, scope{})
+	return w.verdict()
+}
+
+// Rules checks a request from a caller that sees every field, by protovalidate's
+// rules alone. Its errors are those of [Validator.Input].
+func (v *Validator) Rules(msg proto.Message, m *shape.Message, l codec.Limits) error {
+	w := walk{validator: v, input: true, whole: true, Report: codec.NewReport(l)}
+	if m.Holds(shape.HoldsRules) {
+		w.rules(msg.ProtoReflect(), m, scope{})
+	}
+	return w.verdict()
+}
+
+func (w *walk) verdict() error {
 	if w.Len() > 0 {
 		return w.Err()
 	}
@@ -82,6 +96,8 @@ type walk struct {
 	codec.Report
 	validator *Validator
 	input     bool
+	// whole is set if the caller may send any field.
+	whole bool
 	// fault is a problem that the caller cannot mend.
 	fault error
 }

@@ -39,6 +39,7 @@ type Call struct {
 	Arguments json.RawMessage
 	Dialect   Dialect
 	// Input is the request as a message, in place of Arguments and Bound. It is copied.
+	// An [agentv1.TypedMessage] stands for the message that it holds.
 	Input proto.Message
 	// Bound is a JSON object with the bound fields of a contextual capability.
 	Bound json.RawMessage
@@ -58,7 +59,8 @@ type Call struct {
 	Progress func(messages int)
 	// Next is for an interceptor that governs the application's own clients, on
 	// [SurfaceDirect]. It stands in for the runtime's backend. No model is
-	// involved, so Input may set hidden fields and [Result.Messages] are whole.
+	// involved, so Input may set hidden fields, only protovalidate judges it, and
+	// [Result.Messages] are whole. A from field with another's value is refused.
 	Next Backend
 }
 

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 	"github.com/connect-agent/connect-agent/internal/codec"
 	"github.com/connect-agent/connect-agent/internal/shape"
 )
@@ -109,9 +110,11 @@ func (c *call) decode() error {
 	r, m, limits := &c.request, c.capability.Input, c.rt.codecLimits
 	var input proto.Message
 	var err error
-	switch {
+	switch packed, _ := r.Input.(*agentv1.TypedMessage); {
 	case r.Next != nil:
 		input = proto.Clone(r.Input)
+	case packed != nil:
+		input, err = codec.AdmitBinary(packed.GetType(), packed.GetValue(), m, limits)
 	case r.Input != nil:
 		input, err = codec.Admit(r.Input, m, limits)
 	default:
@@ -123,7 +126,14 @@ func (c *call) decode() error {
 	if err != nil {
 		return invalid(err)
 	}
-	if _, err := c.fill(input); err != nil {
+	fill := codec.Fill
+	if r.Next != nil {
+		fill = codec.Confirm
+	}
+	if _, err := c.fill(input, fill); err != nil {
+		if differs, ok := errors.AsType[*codec.Error](err); ok {
+			return failure(CodeForbidden, "The request is not the caller's to make: %s.", differs)
+		}
 		c.rt.logCause(context.Background(), "a from field has no value", c.capability, nil, err)
 		return failure(CodeForbidden, "The caller lacks an attribute that this capability needs.")
 	}
@@ -131,9 +141,12 @@ func (c *call) decode() error {
 	return nil
 }
 
+// filler is [codec.Fill] or [codec.Confirm].
+type filler func(proto.Message, *shape.Message, func(*shape.Field) (protoreflect.Value, error)) error
+
 // fill sets the from fields of input, and reports whether it has any.
-func (c *call) fill(input proto.Message) (filled bool, err error) {
-	err = codec.Fill(input, c.capability.Input, func(field *shape.Field) (protoreflect.Value, error) {
+func (c *call) fill(input proto.Message, with filler) (filled bool, err error) {
+	err = with(input, c.capability.Input, func(field *shape.Field) (protoreflect.Value, error) {
 		filled = true
 		return c.capability.From(field, c.message)
 	})
@@ -141,6 +154,9 @@ func (c *call) fill(input proto.Message) (filled bool, err error) {
 }
 
 func (c *call) validate(input proto.Message) error {
+	if c.request.Next != nil {
+		return invalid(c.rt.validator.Rules(input, c.capability.Input, c.rt.codecLimits))
+	}
 	return invalid(c.rt.validator.Input(input, c.capability.Input, c.rt.codecLimits))
 }
 
@@ -151,7 +167,7 @@ func (c *call) restore() error {
 		return nil
 	}
 	now := proto.Clone(c.input)
-	filled, err := c.fill(now)
+	filled, err := c.fill(now, codec.Fill)
 	c.drifted = err != nil || filled && c.inputHash(now) != c.inputHash(c.input)
 	if c.drifted && !c.entry.open() {
 		return failure(CodeForbidden, "The caller's access has changed since this call was made.")
