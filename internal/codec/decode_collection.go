@@ -71,7 +71,7 @@ func (d *decoder) mapKey(t token, key *value, seen *keySet) {
 	mark, start := d.Len(), len(d.out)
 	d.scalar(t, key)
 	if d.Len() > mark {
-		d.found.Violations[mark].Message = "bad key: " + d.found.Violations[mark].Message
+		d.found[mark].Message = "bad key: " + d.found[mark].Message
 		return
 	}
 	identity := t.text

@@ -26,8 +26,8 @@ const (
 func (d *decoder) valueText(t token) {
 	mark := d.Len()
 	d.embedded(t, d.freeValue)
-	if d.Len() > mark && d.found.Violations[mark].Path == "" {
-		d.found.Violations[mark].Message += ` (this string must hold JSON, so text needs quotes of its own: "\"text\"")`
+	if d.Len() > mark && d.found[mark].Path == "" {
+		d.found[mark].Message += ` (this string must hold JSON, so text needs quotes of its own: "\"text\"")`
 	}
 }
 

@@ -41,13 +41,7 @@ type Violation struct {
 
 // Error lists what is wrong with an input. Its text is bounded and safe to
 // show to a model. It quotes the input, so it does not belong in a log.
-type Error struct {
-	Violations []Violation
-	// Truncated is set if there were more problems than the limit allows to be listed.
-	Truncated bool
-
-	limit int
-}
+type Error struct{ Violations []Violation }
 
 func (e *Error) Error() string {
 	parts := make([]string, len(e.Violations))
@@ -56,9 +50,6 @@ func (e *Error) Error() string {
 		if v.Path != "" {
 			parts[i] = v.Path + ": " + v.Message
 		}
-	}
-	if e.Truncated {
-		parts = append(parts, fmt.Sprintf("more problems follow, past the limit of %d violations", e.limit))
 	}
 	return strings.Join(parts, "; ")
 }
@@ -76,7 +67,7 @@ const (
 //	report.Under(mark, "child")
 type Report struct {
 	limits  Limits
-	found   Error
+	found   []Violation
 	stopped bool
 }
 
@@ -88,22 +79,23 @@ func (r *Report) Add(path, format string, args ...any) {
 	switch {
 	case r.stopped:
 	case r.Len() >= r.limits.Violations:
-		r.found.Truncated, r.stopped = true, true
+		r.found[r.Len()-1].Message += fmt.Sprintf(" (more problems follow, past the limit of %d violations)", r.Len())
+		r.stopped = true
 	default:
-		r.found.Violations = append(r.found.Violations, Violation{path, clip(fmt.Sprintf(format, args...), maxText)})
+		r.found = append(r.found, Violation{path, clip(fmt.Sprintf(format, args...), maxText)})
 	}
 }
 
 // Len returns the number of violations so far.
-func (r *Report) Len() int { return len(r.found.Violations) }
+func (r *Report) Len() int { return len(r.found) }
 
 // Stopped reports whether the walk should end, because nothing more will be recorded.
 func (r *Report) Stopped() bool { return r.stopped }
 
 // Under puts step before the path of each violation added since Len was mark.
 func (r *Report) Under(mark int, step string) {
-	for i := mark; i < len(r.found.Violations); i++ {
-		v := &r.found.Violations[i]
+	for i := mark; i < len(r.found); i++ {
+		v := &r.found[i]
 		v.Path = Join(step, v.Path)
 	}
 }
@@ -113,9 +105,9 @@ func (r *Report) Err() error {
 	if r.Len() == 0 {
 		return nil
 	}
-	err := Error{Truncated: r.found.Truncated, limit: r.limits.Violations}
+	var err Error
 	seen := map[Violation]bool{}
-	for _, v := range r.found.Violations {
+	for _, v := range r.found {
 		if len(v.Path) > maxText {
 			v.Path = clip(v.Path, maxText/2) + strings.ToValidUTF8(v.Path[len(v.Path)-maxText/2:], "")
 		}

@@ -10,41 +10,46 @@ import (
 	"github.com/connect-agent/connect-agent/internal/shape"
 )
 
-// maskTree is the paths of an update mask that remain at some message, each in
-// segments. A nil one covers every field, and an empty one none.
-type maskTree [][]string
+// maskTree is what remains of an update mask at some message, by the next name
+// in each path. A nil one covers every field, and an empty one none.
+type maskTree map[string]maskTree
+
+// with adds a path.
+func (t maskTree) with(path []string) maskTree {
+	if t == nil || len(path) == 0 || path[0] == "*" {
+		return nil
+	}
+	below, ok := t[path[0]]
+	if !ok {
+		below = maskTree{}
+	}
+	t[path[0]] = below.with(path[1:])
+	return t
+}
 
 func (t maskTree) covers(f *shape.Field) bool {
-	return t == nil || slices.ContainsFunc(t, func(path []string) bool { return path[0] == f.Name || path[0] == "*" })
+	_, named := t[f.Name]
+	return t == nil || named
 }
 
 // below returns what applies to the messages in f.
 func (t maskTree) below(f *shape.Field) maskTree {
-	if t == nil {
-		return nil
+	if rest := t[f.Name]; t.covers(f) && (rest == nil || f.Desc.Cardinality() != protoreflect.Repeated) {
+		return rest
 	}
-	rest := maskTree{}
-	for _, path := range t {
-		switch {
-		case path[0] == "*", path[0] == f.Name && len(path) == 1:
-			return nil
-		case path[0] == f.Name && f.Desc.Cardinality() != protoreflect.Repeated:
-			rest = append(rest, path[1:])
-		}
-	}
-	return rest
+	return maskTree{}
 }
 
 // forResource returns what applies to a resource. Paths start at the resource, or in some APIs at the request.
 func (t maskTree) forResource(f *shape.Field) maskTree {
-	if len(t) > 0 && t.covers(f) && f.Message.Desc.Fields().ByName(f.Desc.Name()) == nil {
+	if t.covers(f) && f.Message.Desc.Fields().ByName(f.Desc.Name()) == nil {
 		return t.below(f)
 	}
 	return t
 }
 
-// maxSegments bounds a path, which needs two segments at most for each level of nesting.
-const maxSegments = 128
+// maxSegments bounds the names in all the paths of one mask.
+const maxSegments = 10_000
 
 // update refuses a mask that would erase what a model cannot see, and returns
 // the mask. An absent one covers nothing: the fields that are set get changed.
@@ -56,19 +61,19 @@ func (w *walk) update(msg protoreflect.Message, m *shape.Message) maskTree {
 	if guarded && paths.Len() == 0 && (!mask.Demanded() || value.IsValid()) {
 		w.Add(mask.Name, "value is required: list the fields to change")
 	}
-	tree, seen := maskTree{}, map[string]bool{}
+	tree, seen, segments := maskTree{}, map[string]bool{}, 0
 	for i := 0; i < paths.Len() && !w.Stopped(); i++ {
 		text := paths.Get(i).String()
+		if segments += strings.Count(text, ".") + 1; segments > maxSegments {
+			w.Add(mask.Name, "has more than the limit of %d names", maxSegments)
+			break
+		}
 		if seen[text] {
 			continue
 		}
 		seen[text] = true
-		if strings.Count(text, ".") >= maxSegments {
-			w.Add(mask.Name, "a path is longer than the limit of %d parts", maxSegments)
-			continue
-		}
 		path := slices.Collect(codec.MaskSegments(text))
-		tree = append(tree, path)
+		tree = tree.with(path)
 		if guarded {
 			if problem := checkPath(msg, m, path); problem != "" {
 				w.Add(mask.Name, "%s %s", codec.Quote(text), problem)
