@@ -7,6 +7,7 @@ modules:
   - path: internal/codegen/testdata/proto
     lint:
       ignore: [internal/codegen/testdata/proto]
+  - path: bench/proto
   # Written by `make generate`, and not kept in git.
   - path: .deps
     lint:
