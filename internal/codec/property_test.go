@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 	"unicode/utf8"
 
@@ -178,4 +180,22 @@ func FuzzPacked(f *testing.F) {
 			t.Fatalf("not JSON: %s", shown)
 		}
 	})
+}
+
+func TestConcurrentCallsShareNothing(t *testing.T) {
+	var fresh shape.Set // So that shapes and plans are built while others read them.
+	var group sync.WaitGroup
+	for i := range 8 {
+		group.Go(func() {
+			m := fresh.Of(request.ProtoReflect().Descriptor())
+			msg := everywhere(t, fmt.Sprintf(`{"name":"caller\n%d"}`, i))
+			for range 20 {
+				got, err := codec.Decode(must(codec.Encode(nil, msg, m, 0)), m, shape.MCP, codec.Limits{})
+				if err != nil || !proto.Equal(got, msg) {
+					t.Errorf("got %v, %v; want %v", got, err, msg)
+				}
+			}
+		})
+	}
+	group.Wait()
 }
