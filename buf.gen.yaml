@@ -1,7 +1,7 @@
 version: v2
 inputs:
   - directory: .
-    exclude_paths: [.deps/buf, .deps/google]
+    exclude_paths: [.deps/buf, .deps/google, web/test/proto/page.proto]
 plugins:
   - local: [go, tool, protoc-gen-go]
     out: .

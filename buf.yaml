@@ -8,6 +8,10 @@ modules:
     lint:
       ignore: [internal/codegen/testdata/proto]
   - path: bench/proto
+  - path: examples/distributed/proto
+  - path: web/test/proto
+    lint:
+      ignore: [web/test/proto]
   # Written by `make generate`, and not kept in git.
   - path: .deps
     lint:
