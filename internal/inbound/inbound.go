@@ -43,7 +43,7 @@ func describesMessage(name string) bool {
 
 // Origin returns the scheme and host at which the request reached this server.
 func Origin(r *http.Request) string {
-	if r.TLS != nil {
+	if r.TLS != nil || r.URL.Scheme == "https" { // An adapter for a function platform sets only the scheme.
 		return "https://" + r.Host
 	}
 	return "http://" + r.Host

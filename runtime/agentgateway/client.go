@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
@@ -91,8 +90,8 @@ func (c *client) Invoke(ctx context.Context, surface agent.Surface, call agent.C
 	switch {
 	case call.Next != nil:
 		return agent.Refusal(&agent.Error{Code: agent.CodeInternal, Message: "Call.Next cannot cross a gateway."})
-	case err != nil || !utf8.Valid(call.Arguments) || !utf8.Valid(call.Bound):
-		return agent.Refusal(&agent.Error{Code: agent.CodeInputInvalid, Message: "The input is not valid: it has text that is not UTF-8."})
+	case err != nil:
+		return agent.Refusal(notText().err)
 	}
 	response, failed := send(ctx, c, surface, gateway.Invoke, request)
 	result := effectResult(response.GetResult(), failed, call.ID)

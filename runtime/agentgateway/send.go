@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"connectrpc.com/connect/v2"
+
 	"github.com/connect-agent/connect-agent/internal/outbound"
 	"github.com/connect-agent/connect-agent/internal/wire"
 	"github.com/connect-agent/connect-agent/runtime/agent"
@@ -23,13 +25,17 @@ func refused(code agent.Code, format string, args ...any) *failure {
 	return &failure{err: &agent.Error{Code: code, Message: fmt.Sprintf(format, args...), Retryable: retryable}}
 }
 
+func notText() *failure {
+	return refused(agent.CodeInputInvalid, "The input is not valid: it has text that is not UTF-8.")
+}
+
 // turnedAway has the statuses with which a proxy or a router answers in place of a gateway.
+// It lacks 413, which some platforms also give for a response that is too large.
 var turnedAway = map[int]agent.Code{
-	http.StatusUnauthorized:          agent.CodeUnauthenticated,
-	http.StatusForbidden:             agent.CodeForbidden,
-	http.StatusNotFound:              agent.CodeUnavailable,
-	http.StatusRequestEntityTooLarge: agent.CodeInputInvalid,
-	http.StatusTooManyRequests:       agent.CodeRateLimited,
+	http.StatusUnauthorized:    agent.CodeUnauthenticated,
+	http.StatusForbidden:       agent.CodeForbidden,
+	http.StatusNotFound:        agent.CodeUnavailable,
+	http.StatusTooManyRequests: agent.CodeRateLimited,
 }
 
 // send makes one request to the surface's gateway, with fresh credentials.
@@ -73,14 +79,18 @@ func (c *client) unanswered(ctx context.Context, attempt *outbound.Attempt, caus
 	if code, ok := turnedAway[status]; ok {
 		return refused(code, "The request did not reach a gateway: the server answered %d %s.", status, http.StatusText(status))
 	}
+	unsent := attempt.Recall()
 	var failed *failure
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		failed = interrupted(ctx)
-	} else {
+	case unsent && connect.CodeOf(cause) == connect.CodeInternal:
+		failed = notText() // Nothing else keeps a request from being encoded.
+	default:
 		c.config.Logger.ErrorContext(ctx, "agentgateway: a request got no answer", "cause", cause)
 		failed = refused(agent.CodeUnavailable, "The gateway did not answer. Try again shortly.")
 	}
-	failed.unclear = !attempt.Recall()
+	failed.unclear = !unsent
 	return failed
 }
 
