@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
 // LoadTokens reads a tokens file: a YAML list whose entries have the fields of
@@ -92,5 +94,6 @@ func (t *Token) read(entry *yaml.Node) (line int, err error) {
 		}
 		seen[name] = true
 	}
+	t.Kind = agent.ActorKind(strings.ToLower(string(t.Kind)))
 	return 0, nil
 }
