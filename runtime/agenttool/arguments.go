@@ -73,6 +73,9 @@ func (t builtin) parse(data json.RawMessage) (arguments, *agent.Error) {
 }
 
 func (t builtin) take(args arguments, name string, value jsontext.Value) *agent.Error {
+	if name == "approvalId" { // A field's JSON name is as good as its own.
+		name = "approval_id"
+	}
 	i := slices.IndexFunc(t.parameters, func(p parameter) bool { return p.name == name })
 	if i < 0 {
 		var names []string
