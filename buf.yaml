@@ -8,6 +8,7 @@ modules:
     lint:
       ignore: [internal/codegen/testdata/proto]
   - path: bench/proto
+  - path: examples/lambda/proto
   - path: examples/distributed/proto
   - path: web/test/proto
     lint:
