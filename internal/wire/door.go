@@ -21,7 +21,7 @@ type Door struct {
 	Prefix string
 	// Admit returns the context for a request. Any error refuses it, and is not shown.
 	Admit func(*http.Request) (context.Context, error)
-	// Budget bounds a request, from its arrival to its answer.
+	// Budget bounds a request, from its arrival to its answer. It is the deadline of the context.
 	Budget time.Duration
 	// MaxBytes bounds its message, and TooLarge tells the caller so.
 	MaxBytes int
@@ -42,7 +42,7 @@ func (d Door) Handler(register func(*connect.Server)) http.Handler {
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		end := time.Now().Add(d.Budget)
-		ctx, cancel := context.WithDeadline(context.WithValue(r.Context(), endKey{}, end), end)
+		ctx, cancel := context.WithDeadline(r.Context(), end)
 		defer cancel()
 		if r.ContentLength != 0 {
 			// This fails for a writer without a connection, whose body has already arrived.
@@ -66,14 +66,13 @@ func (d Door) Handler(register func(*connect.Server)) http.Handler {
 			http.NotFound(w, r)
 			return
 		}
+		// A caller that has had enough hangs up. Answering at its deadline would let a
+		// platform freeze the process in the middle of a write.
+		r.Header.Del("Connect-Timeout-Ms")
+		r.Header.Del("Grpc-Timeout")
 		procedure.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
-
-type endKey struct{}
-
-// End returns when the budget of a request runs out. Its caller may set an earlier deadline.
-func End(ctx context.Context) time.Time { return ctx.Value(endKey{}).(time.Time) }
 
 // nameLimit makes a message that is too large a refusal that names the limit.
 func (d Door) nameLimit(next connect.ServerFunc) connect.ServerFunc {

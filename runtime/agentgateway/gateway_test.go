@@ -330,6 +330,7 @@ func TestRequestsFromOtherClients(t *testing.T) {
 		text                      string
 	}{
 		{"JSON", good, "Sec-Fetch-Site", "same-origin", 200, "completed"},
+		{"a caller's deadline", good, "Connect-Timeout-Ms", "0", 200, "completed"},
 		{"no credential", good, "Authorization", "", 401, "not authenticated"},
 		{"an approver's credential", good, "Authorization", "Bearer manager", 401, "not authenticated"},
 		{"another site", good, "Sec-Fetch-Site", "cross-site", 403, "another origin"},
@@ -351,7 +352,7 @@ func TestRequestsFromOtherClients(t *testing.T) {
 			t.Errorf("%s: the body was read", test.name)
 		}
 	}
-	if n := len(bank.Runs()); n != 1 {
+	if n := len(bank.Runs()); n != 2 {
 		t.Errorf("%d runs", n)
 	}
 }

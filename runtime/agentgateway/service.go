@@ -79,7 +79,7 @@ func (s *service) answer(ctx context.Context, surface agent.Surface, ask func(co
 	if err != nil {
 		return nil, err
 	}
-	end := wire.End(ctx)
+	end, _ := ctx.Deadline()
 	budget, cancel := context.WithDeadline(context.WithoutCancel(ctx), end)
 	defer cancel()
 
