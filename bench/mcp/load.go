@@ -8,13 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/connect-agent/connect-agent/bench/internal/contest"
 	"github.com/connect-agent/connect-agent/bench/internal/workload"
 )
 
@@ -29,15 +28,16 @@ var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connec
 
 // load sends one row's requests to one server, to each tool in turn.
 type load struct {
-	server *process
+	server *contest.Process
 	row
-	session   string
-	arguments bytes.Buffer
+	session           string
+	arguments         bytes.Buffer
+	requests, replies [connections]bytes.Buffer
 	// verified holds each connection's last reply that was checked in full. The same bytes need no second check.
 	verified [connections][]byte
 }
 
-func newLoad(ctx context.Context, server *process, r row) (*load, error) {
+func newLoad(ctx context.Context, server *contest.Process, r row) (*load, error) {
 	l := &load{server: server, row: r}
 	if r.message != nil {
 		data, err := workload.JSON.Marshal(r.message)
@@ -58,39 +58,20 @@ func newLoad(ctx context.Context, server *process, r row) (*load, error) {
 	return l, err
 }
 
-// run keeps the server busy for a time, and returns its CPU time for each request.
-func (l *load) run(ctx context.Context, duration time.Duration) (time.Duration, error) {
-	before, err := l.server.cpu()
-	if err != nil {
-		return 0, err
+func (l *load) send(ctx context.Context, id, n int) error {
+	request, reply := &l.requests[id], &l.replies[id]
+	method, tool := l.write(request, id, n)
+	if _, err := l.post(ctx, method, tool, reply, request.Bytes()); err != nil {
+		return err
 	}
-	var sent atomic.Int64
-	var group errgroup.Group
-	end := time.Now().Add(duration)
-	for id := range connections {
-		group.Go(func() error {
-			var request, reply bytes.Buffer
-			for more := true; more; more = time.Now().Before(end) {
-				method, tool := l.write(&request, id, int(sent.Add(1)))
-				if _, err := l.post(ctx, method, tool, &reply, request.Bytes()); err != nil {
-					return err
-				}
-				if l.verified[id] != nil && bytes.Equal(reply.Bytes(), l.verified[id]) {
-					continue
-				}
-				if err := l.verify(id, reply.Bytes()); err != nil {
-					return fmt.Errorf("%w: %.300s", err, &reply)
-				}
-				l.verified[id] = bytes.Clone(reply.Bytes())
-			}
-			return nil
-		})
+	if l.verified[id] != nil && bytes.Equal(reply.Bytes(), l.verified[id]) {
+		return nil
 	}
-	if err := group.Wait(); err != nil {
-		return 0, err
+	if err := l.verify(id, reply.Bytes()); err != nil {
+		return fmt.Errorf("%w: %.300s", err, reply)
 	}
-	after, err := l.server.cpu()
-	return (after - before) / time.Duration(sent.Load()), err
+	l.verified[id] = bytes.Clone(reply.Bytes())
+	return nil
 }
 
 func (l *load) write(request *bytes.Buffer, id, n int) (method, tool string) {
@@ -113,7 +94,7 @@ func (l *load) write(request *bytes.Buffer, id, n int) (method, tool string) {
 }
 
 func (l *load) post(ctx context.Context, method, tool string, reply *bytes.Buffer, body []byte) (http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.server.url, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.server.URL+"/mcp", bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +128,9 @@ func (l *load) verify(id int, data []byte) error {
 	var reply struct {
 		ID     int
 		Result struct {
-			Tools             []struct{ InputSchema struct{ Properties map[string]any } }
+			Tools []struct {
+				InputSchema struct{ Properties map[string]any }
+			}
 			Content           []struct{ Text string }
 			StructuredContent json.RawMessage
 		}
@@ -176,7 +159,7 @@ func (l *load) verify(id int, data []byte) error {
 
 func (l *load) verifyOutput(data []byte) error {
 	want, got := proto.Clone(l.message), l.message.ProtoReflect().New().Interface()
-	if l.server.name != contenders[0].name {
+	if l.server.Name != contenders[0].name {
 		workload.Handle(want) // Only we redact what the handler adds.
 	}
 	if err := protojson.Unmarshal(data, got); err != nil || !proto.Equal(want, got) {

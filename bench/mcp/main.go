@@ -11,15 +11,19 @@ import (
 	"fmt"
 	"log"
 	"math"
+	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"text/tabwriter"
-	"time"
 
+	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/connect-agent/connect-agent/bench/internal/contest"
 	"github.com/connect-agent/connect-agent/bench/internal/measure"
 	"github.com/connect-agent/connect-agent/bench/internal/workload"
+	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
 const legacy, modern = "2025-11-25", "2026-07-28"
@@ -69,19 +73,19 @@ func compare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var servers []*process
+	var servers []*contest.Process
 	for _, c := range contenders {
-		server, err := start(ctx, c)
+		server, err := contest.Start(ctx, c.name, *profile)
 		if err != nil {
 			return err
 		}
-		defer server.stop()
-		servers = append(servers, server)
+		defer server.Stop()
+		servers, *profile = append(servers, server), "" // Only the first is ours.
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprint(table, "server CPU per request, µs\t")
 	for _, server := range servers {
-		fmt.Fprint(table, server.name, "\t")
+		fmt.Fprint(table, server.Name, "\t")
 	}
 	var ratios []measure.Ratio
 	for _, r := range rows() {
@@ -112,36 +116,28 @@ func compare(ctx context.Context) error {
 	return table.Flush()
 }
 
-// race returns each server's median in microseconds. A first round, which is not counted, warms them up.
-func race(ctx context.Context, servers []*process, r row) (map[*process]float64, error) {
-	rounds, turn := 9, 500*time.Millisecond
-	if *quick {
-		rounds, turn = 3, 200*time.Millisecond
-	}
-	var loads []*load
-	for _, server := range servers {
-		if server.sessions && r.revision == modern {
+// race returns each server's median in microseconds. The servers are in the order of contenders.
+func race(ctx context.Context, servers []*contest.Process, r row) (map[*contest.Process]float64, error) {
+	var loads []contest.Load
+	for i, server := range servers {
+		if contenders[i].sessions && r.revision == modern {
 			continue // That revision has none.
 		}
 		l, err := newLoad(ctx, server, r)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", server.name, err)
+			return nil, fmt.Errorf("%s: %w", server.Name, err)
 		}
-		loads = append(loads, l)
+		loads = append(loads, contest.Load{Server: server, Callers: connections, Send: func(id, n int) error { return l.send(ctx, id, n) }})
 	}
-	samples, medians := map[*load][]float64{}, map[*process]float64{}
-	for round := range rounds + 1 {
-		for i := range loads {
-			l := loads[(round+i)%len(loads)]
-			cost, err := l.run(ctx, turn)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", l.server.name, err)
-			}
-			if round > 0 {
-				samples[l] = append(samples[l], cost.Seconds()*1e6)
-				medians[l.server] = measure.Median(samples[l])
-			}
-		}
+	return contest.Race(loads, *quick)
+}
+
+func serve(ctx context.Context) error {
+	i := slices.IndexFunc(contenders, func(c contender) bool { return c.name == *serving })
+	if i < 0 {
+		return fmt.Errorf("no server is named %q", *serving)
 	}
-	return medians, nil
+	return contest.Serve(ctx, *profile, func(_ *connect.Server, rt *agent.Runtime) (http.Handler, error) {
+		return contenders[i].handler(ctx, rt)
+	})
 }

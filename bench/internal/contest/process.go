@@ -1,4 +1,5 @@
-package main
+// Package contest runs servers in processes of their own, and compares their CPU time under load.
+package contest
 
 import (
 	"context"
@@ -11,33 +12,32 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime/pprof"
-	"slices"
 	"time"
+
+	"connectrpc.com/connect/v2"
 
 	"github.com/connect-agent/connect-agent/bench/internal/measure"
 	"github.com/connect-agent/connect-agent/bench/internal/workload"
+	"github.com/connect-agent/connect-agent/runtime/agent"
 	"github.com/connect-agent/connect-agent/runtime/agentsql"
 )
 
-// process is a running server. It prints its URL, then its CPU time for each byte
+// Process is a running server. It prints its URL, then its CPU time for each byte
 // of its standard input, and ends when that does.
-type process struct {
-	contender
-	url     string
-	command *exec.Cmd
-	in      io.WriteCloser
-	out     io.Reader
+type Process struct {
+	Name, URL string
+	command   *exec.Cmd
+	in        io.WriteCloser
+	out       io.Reader
 }
 
-func start(ctx context.Context, c contender) (p *process, err error) {
+// Start runs this program again with the flags -serve and -cpuprofile, for which it must call [Serve].
+func Start(ctx context.Context, name, profile string) (p *Process, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	p = &process{contender: c, command: exec.CommandContext(ctx, self, "-serve", c.name)}
-	if c.name == contenders[0].name {
-		p.command.Args = append(p.command.Args, "-cpuprofile", *profile)
-	}
+	p = &Process{Name: name, command: exec.CommandContext(ctx, self, "-serve", name, "-cpuprofile", profile)}
 	p.command.Stderr = os.Stderr
 	if p.in, err = p.command.StdinPipe(); err != nil {
 		return nil, err
@@ -48,33 +48,31 @@ func start(ctx context.Context, c contender) (p *process, err error) {
 	if err := p.command.Start(); err != nil {
 		return nil, err
 	}
-	if _, err := fmt.Fscanln(p.out, &p.url); err != nil {
-		return nil, fmt.Errorf("%s did not start: %w", c.name, err)
+	if _, err := fmt.Fscanln(p.out, &p.URL); err != nil {
+		return nil, fmt.Errorf("%s did not start: %w", name, err)
 	}
 	return p, nil
 }
 
-func (p *process) cpu() (spent time.Duration, err error) {
+func (p *Process) cpu() (spent time.Duration, err error) {
 	if _, err = p.in.Write([]byte{'\n'}); err == nil {
 		_, err = fmt.Fscanln(p.out, &spent)
 	}
 	return spent, err
 }
 
-func (p *process) stop() {
+// Stop ends the server.
+func (p *Process) Stop() {
 	p.in.Close()
 	if err := p.command.Wait(); err != nil {
-		log.Printf("%s: %v", p.name, err)
+		log.Printf("%s: %v", p.Name, err)
 	}
 }
 
-// serve is the other side of [process].
-func serve(ctx context.Context) error {
-	i := slices.IndexFunc(contenders, func(c contender) bool { return c.name == *serving })
-	if i < 0 {
-		return fmt.Errorf("no server is named %q", *serving)
-	}
-	dir, err := os.MkdirTemp("", "bench-mcp")
+// Serve is the other side of [Start]. It serves a handler made from the workload,
+// and writes a CPU profile if that is named.
+func Serve(ctx context.Context, profile string, newHandler func(*connect.Server, *agent.Runtime) (http.Handler, error)) error {
+	dir, err := os.MkdirTemp("", "bench")
 	if err != nil {
 		return err
 	}
@@ -84,17 +82,17 @@ func serve(ctx context.Context) error {
 		return err
 	}
 	defer store.Close()
-	_, rt, err := workload.New(store)
+	server, rt, err := workload.New(store)
 	if err != nil {
 		return err
 	}
 	defer rt.Close(ctx)
-	handler, err := contenders[i].handler(ctx, rt)
+	handler, err := newHandler(server, rt)
 	if err != nil {
 		return err
 	}
-	if *profile != "" {
-		file, err := os.Create(*profile)
+	if profile != "" {
+		file, err := os.Create(profile)
 		if err != nil {
 			return err
 		}
@@ -109,7 +107,7 @@ func serve(ctx context.Context) error {
 		return err
 	}
 	go http.Serve(listener, handler) //nolint:errcheck // The client reports a server that has stopped.
-	fmt.Printf("http://%s/mcp\n", listener.Addr())
+	fmt.Printf("http://%s\n", listener.Addr())
 	for {
 		if _, err := os.Stdin.Read(make([]byte, 1)); err != nil {
 			return nil
