@@ -10,6 +10,8 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/connect-agent/connect-agent/internal/schema"
 )
 
 // Config describes a [Runtime]. Services and Backend are required.
@@ -64,7 +66,7 @@ type Limits struct {
 	Violations int
 	// ResultBytes bounds an output's JSON: 1 MiB.
 	ResultBytes int
-	// SchemaBytes bounds one schema: 32 KiB.
+	// SchemaBytes bounds one schema: 32,000.
 	SchemaBytes int
 	// OpenApprovals bounds the calls of one actor that await approval: 100.
 	OpenApprovals int
@@ -95,7 +97,7 @@ func (c *Config) setDefaults() error {
 		Values:          cmp.Or(l.Values, 100_000),
 		Violations:      cmp.Or(l.Violations, 20),
 		ResultBytes:     cmp.Or(l.ResultBytes, 1<<20),
-		SchemaBytes:     cmp.Or(l.SchemaBytes, 32<<10),
+		SchemaBytes:     cmp.Or(l.SchemaBytes, schema.DefaultBudget),
 		OpenApprovals:   cmp.Or(l.OpenApprovals, 100),
 		PolicyTimeout:   cmp.Or(l.PolicyTimeout, 5*time.Second),
 		RuleCost:        cmp.Or(l.RuleCost, 1_000_000),

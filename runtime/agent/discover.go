@@ -130,7 +130,7 @@ func (c *capability) summary() *Descriptor {
 	d := &Descriptor{
 		ID: c.id, ToolName: o.GetToolName(), Title: o.GetTitle(), Description: o.GetDescription(),
 		SideEffect: o.GetSideEffect(), Risk: o.GetRisk(), Tags: o.GetTags(), Contract: c.Digest(),
-		MayNeedApproval: c.mayGate, Idempotent: o.GetIdempotent(), Atomic: o.GetAtomic(),
+		MayNeedApproval: c.public.MayNeedApproval, Idempotent: o.GetIdempotent(), Atomic: o.GetAtomic(),
 		Streams: c.Method.IsStreamingServer(), Contextual: o.GetContextual(),
 	}
 	for _, field := range c.Input.Fields {

@@ -96,7 +96,7 @@ func (c *capability) addPolicy(policy Policy) {
 		})
 	}
 	if policy.Gate != nil {
-		c.mayGate = true
+		c.public.MayNeedApproval = true
 		add(&c.invocation, func(ctx context.Context, q *question) (*Demand, error) { return policy.Gate(ctx, q.Request) })
 	}
 	if policy.Redact != nil {

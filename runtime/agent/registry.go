@@ -28,9 +28,8 @@ type capability struct {
 	id        string
 	procedure string
 	// types names the messages, without which stored payloads cannot be read.
-	types   string
-	mayGate bool
-	guard   guard
+	types string
+	guard guard
 
 	discovery, invocation, execution, replay, redaction phase
 
@@ -75,11 +74,10 @@ func newCapability(checked *catalog.Capability, config *Config) *capability {
 	method := checked.Method
 	c := &capability{
 		Capability: checked,
-		public:     &Capability{Options: proto.CloneOf(checked.Options), Method: method, shapes: checked.Input.Set},
+		public:     &Capability{Options: proto.CloneOf(checked.Options), Method: method, MayNeedApproval: checked.Gated(), shapes: checked.Input.Set},
 		id:         checked.Options.GetId(),
 		procedure:  fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()),
 		types:      fmt.Sprintf("%s %s", method.Input().FullName(), method.Output().FullName()),
-		mayGate:    checked.Gated(),
 		guard:      guard{limit: int64(config.Limits.StuckCalls)},
 	}
 	c.addRules(uint64(config.Limits.RuleCost))
@@ -97,7 +95,7 @@ func (c *capability) checkWiring(config *Config) error {
 		return errors.New("a browser service runs in a tab; give it to the agent host")
 	case len(c.Options.GetExpose()) == 0:
 		return nil
-	case config.Store == nil && (c.Effectful() || c.mayGate):
+	case config.Store == nil && (c.Effectful() || c.public.MayNeedApproval):
 		return errors.New("it is effectful or can need approval, so Config.Store is required; see agentsql.Open")
 	}
 	return config.Backend.Check(c.public)

@@ -46,6 +46,8 @@ type Capability struct {
 	Method  protoreflect.MethodDescriptor
 	// Policies are the Go policies that cover it.
 	Policies []Policy
+	// MayNeedApproval is set by an approval rule, or by a policy with a Gate.
+	MayNeedApproval bool
 
 	shapes *shape.Set
 }
