@@ -1,6 +1,7 @@
 version: v2
 modules:
   - path: proto
+  - path: examples/support/proto
   - path: internal/testpb/proto
     lint:
       ignore: [internal/testpb/proto]
