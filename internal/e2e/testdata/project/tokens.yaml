@@ -1,0 +1,2 @@
+- {token: cook-token, id: cook, kind: user}
+- {token: owner-token, id: owner, approves: ["*"]}
