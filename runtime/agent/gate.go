@@ -74,7 +74,7 @@ func (c *call) requestApproval(ctx context.Context, demands []Demand) error {
 		return err
 	}
 	e.Approval, e.Window = merge(demands)
-	e.ApprovalID = "apr_" + strings.ToLower(rand.Text())
+	e.ApprovalID, e.ApprovalType = "apr_"+strings.ToLower(rand.Text()), e.Approval.Types[0]
 	e.Approval.ID, e.Approval.ExpiresAt = e.ApprovalID, now.Add(e.Window)
 	if err := c.recordWithinLimit(ctx, e.enter(StateAwaiting, now)); err != nil {
 		return err

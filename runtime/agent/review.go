@@ -44,6 +44,9 @@ func (r *Reviewer) List(ctx context.Context, query RecordQuery) (calls []*Invoca
 	r.rt.journal.lapseDue(ctx)
 	query.Tenant, query.Limit = r.approver.Tenant, pageSize(query.Limit)
 	query.Gated = query.Gated || !r.approver.Operator
+	if a := r.approver; !a.Operator && !slices.Contains(a.Approves, "*") && len(query.ApprovalTypes) == 0 {
+		query.ApprovalTypes = a.Approves // The store then passes over nearly all that is for others.
+	}
 	for {
 		var records []*Record
 		if err := r.rt.journal.use(ctx, func(ctx context.Context, store Store) (err error) {

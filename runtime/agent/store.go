@@ -16,8 +16,8 @@ type Store interface {
 
 	// Put writes the record and the audit records in one transaction, which is on
 	// disk when it returns. Version 1 inserts. A later version replaces the one
-	// before it, and leaves Key, Capability, ApprovalID, Created, Input and Pruned
-	// as they are. If the key is taken, the version before it is not the stored
+	// before it, and leaves Key, Capability, ApprovalID, ApprovalType, Created,
+	// Input and Pruned as they are. If the key is taken, the version before it is not the stored
 	// one, or another record has the JoinKey, nothing is written and the error is
 	// [ErrRaced]. After any other error the write may or may not have happened.
 	Put(ctx context.Context, record *Record, audit ...AuditRecord) error
@@ -79,6 +79,8 @@ type Record struct {
 	State      State
 	// ApprovalID is set, and unique, for a gated call.
 	ApprovalID string
+	// ApprovalType is one of the types that the approver of a gated call must hold.
+	ApprovalType string
 	// JoinKey is set, and unique, while identical calls may join this one.
 	JoinKey string
 	Created time.Time
@@ -102,10 +104,11 @@ type Ref struct {
 
 // RecordQuery selects records of one tenant. Its other fields set no condition when empty.
 type RecordQuery struct {
-	Tenant       string
-	ActorID      string
-	InvocationID string
-	States       []State
+	Tenant        string
+	ActorID       string
+	InvocationID  string
+	States        []State
+	ApprovalTypes []string
 	// Gated selects records that have an ApprovalID.
 	Gated bool
 	// OldestFirst reverses the usual order.

@@ -14,15 +14,15 @@ import (
 
 const (
 	keyColumns    = "tenant, invocation_id, actor_id, surface"
-	recordColumns = keyColumns + ", version, capability, state, approval_id, join_key, created, updated, due, detail, input, output"
+	recordColumns = keyColumns + ", version, capability, state, approval_id, join_key, created, updated, due, detail, input, output, approval_type"
 	headColumns   = keyColumns + ", version, capability, state, coalesce(approval_id, ''), coalesce(join_key, ''), " +
-		"created, updated, coalesce(due, 0), pruned, detail"
+		"created, updated, coalesce(due, 0), pruned, detail, approval_type"
 	hasKey = "tenant = ? AND invocation_id = ? AND actor_id = ? AND surface = ?"
 
 	// isWaiting is the condition of partial indexes, which a query must repeat to use them.
 	isWaiting = "(state = 'awaiting' OR state = 'approved' OR state = 'unknown')"
 
-	insertRecord = "INSERT INTO agent_journal (" + recordColumns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+	insertRecord = "INSERT INTO agent_journal (" + recordColumns + ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 	updateRecord = "UPDATE agent_journal SET version = ?, state = ?, join_key = ?, updated = ?, due = ?, detail = ?, " +
 		"output = CASE WHEN pruned THEN output ELSE ? END WHERE " + hasKey + " AND version = ?"
 )
@@ -32,7 +32,7 @@ func swap(r *agent.Record) (statement string, args []any) {
 	if r.Version == 1 {
 		return insertRecord, []any{
 			r.Tenant, r.InvocationID, r.ActorID, int64(r.Surface), r.Version, r.Capability, string(r.State), orNull(r.ApprovalID),
-			orNull(r.JoinKey), micros(r.Created), micros(r.Updated), orNull(micros(r.Due)), r.Detail, r.Input, r.Output,
+			orNull(r.JoinKey), micros(r.Created), micros(r.Updated), orNull(micros(r.Due)), r.Detail, r.Input, r.Output, r.ApprovalType,
 		}
 	}
 	return updateRecord, []any{
@@ -44,7 +44,7 @@ func swap(r *agent.Record) (statement string, args []any) {
 // Put implements [agent.Store].
 func (s *Store) Put(ctx context.Context, record *agent.Record, audit ...agent.AuditRecord) error {
 	r := *record
-	for _, text := range [...]string{r.Tenant, r.InvocationID, r.ActorID, r.Capability, string(r.State), r.ApprovalID, r.JoinKey} {
+	for _, text := range [...]string{r.Tenant, r.InvocationID, r.ActorID, r.Capability, string(r.State), r.ApprovalID, r.ApprovalType, r.JoinKey} {
 		if !isText(text) {
 			return errors.New("agentsql: an id of the record is not UTF-8 text")
 		}
@@ -110,14 +110,16 @@ func recordSelection(query agent.RecordQuery) selection {
 	if query.ActorID != "" {
 		q.add("actor_id = ?", query.ActorID)
 	}
+	if len(query.ApprovalTypes) > 0 {
+		addOneOf(&q.filter, "approval_type", query.ApprovalTypes)
+	}
 	if len(query.States) > 0 {
 		states := slices.Compact(slices.Sorted(slices.Values(query.States)))
 		waiting := true
 		for _, state := range states {
-			q.args = append(q.args, string(state))
 			waiting = waiting && (state == agent.StateAwaiting || state == agent.StateApproved || state == agent.StateUnknown)
 		}
-		q.add("state IN (?" + strings.Repeat(", ?", len(states)-1) + ")")
+		addOneOf(&q.filter, "state", states)
 		if waiting {
 			q.add(isWaiting)
 			if q.index = "agent_journal_waiting"; query.ActorID != "" {
@@ -146,7 +148,7 @@ func scanRecord(row scanner) (*agent.Record, error) {
 	var r agent.Record
 	var created, updated, due int64
 	err := row.Scan(&r.Tenant, &r.InvocationID, &r.ActorID, (*int32)(&r.Surface), &r.Version, &r.Capability, (*string)(&r.State),
-		&r.ApprovalID, &r.JoinKey, &created, &updated, &due, &r.Pruned, &r.Detail, &r.Input, &r.Output)
+		&r.ApprovalID, &r.JoinKey, &created, &updated, &due, &r.Pruned, &r.Detail, &r.ApprovalType, &r.Input, &r.Output)
 	r.Created, r.Updated, r.Due = fromMicros(created), fromMicros(updated), fromMicros(due)
 	return &r, err
 }

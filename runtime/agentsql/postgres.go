@@ -25,7 +25,7 @@ const batchSettings = `SELECT set_config('lock_timeout', '25ms', true),
 // from 1, of the records that lost their race.
 const swapAll = `WITH c AS (
 	SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::int[], $5::bigint[], $6::text[], $7::text[], $8::text[],
-		$9::text[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bytea[], $14::bytea[], $15::bytea[])
+		$9::text[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bytea[], $14::bytea[], $15::bytea[], $16::text[])
 	WITH ORDINALITY AS c (` + recordColumns + `, position)
 ), updated AS (
 	UPDATE agent_journal j SET version = c.version, state = c.state, join_key = nullif(c.join_key, ''), updated = c.updated,
@@ -36,15 +36,15 @@ const swapAll = `WITH c AS (
 ), inserted AS (
 	INSERT INTO agent_journal (` + recordColumns + `)
 	SELECT ` + keyColumns + `, version, capability, state, nullif(approval_id, ''), nullif(join_key, ''),
-		created, updated, nullif(due, 0), detail, input, output
+		created, updated, nullif(due, 0), detail, input, output, approval_type
 	FROM c WHERE version = 1 ON CONFLICT DO NOTHING RETURNING ` + keyColumns + `
 ), raced AS (
 	SELECT position FROM c
 	WHERE position NOT IN (SELECT * FROM updated) AND (` + keyColumns + `) NOT IN (SELECT * FROM inserted)
 ), audited AS (
 	INSERT INTO agent_audit (` + auditColumns + `) SELECT ` + auditColumns + `
-	FROM unnest($16::text[], $17::bigint[], $18::text[], $19::text[], $20::text[], $21::text[], $22::text[], $23::text[],
-		$24::text[], $25::bigint[]) AS a (` + auditColumns + `, position)
+	FROM unnest($17::text[], $18::bigint[], $19::text[], $20::text[], $21::text[], $22::text[], $23::text[], $24::text[],
+		$25::text[], $26::bigint[]) AS a (` + auditColumns + `, position)
 	WHERE position NOT IN (SELECT * FROM raced) ON CONFLICT DO NOTHING
 ) SELECT position FROM raced`
 
@@ -127,6 +127,7 @@ func swapAllArgs(batch []*write) (swaps []*write, args []any) {
 		column(swaps, func(w *write) []byte { return w.record.Detail }),
 		column(swaps, func(w *write) []byte { return w.record.Input }),
 		column(swaps, func(w *write) []byte { return w.record.Output }),
+		column(swaps, func(w *write) string { return w.record.ApprovalType }),
 		column(audit, func(r auditRow) string { return r.tenant }),
 		column(audit, func(r auditRow) int64 { return r.occurred }),
 		column(audit, func(r auditRow) string { return r.id }),

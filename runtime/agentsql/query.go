@@ -35,6 +35,13 @@ func (f *filter) add(term string, args ...any) {
 	f.terms, f.args = append(f.terms, term), append(f.args, args...)
 }
 
+func addOneOf[T ~string](f *filter, column string, values []T) {
+	f.add(column + " IN (?" + strings.Repeat(", ?", len(values)-1) + ")")
+	for _, value := range values {
+		f.args = append(f.args, string(value))
+	}
+}
+
 // selection is a query. What comes from outside is only ever in its filter's arguments.
 type selection struct {
 	columns, table, index string

@@ -27,6 +27,7 @@ func (s suite) list() {
 		r.ActorID, r.Surface = []string{"ann", "Bob"}[i%2], []agent.Surface{agent.SurfaceMCP, agent.SurfaceCLI}[i/2%2]
 		r.Tenant, r.State, r.Created = pick(random, tenant, ""), pick(random, states[:6]...), at(random.IntN(4))
 		r.ApprovalID, r.Output = pick(random, "", fmt.Sprint("approval", i)), []byte("output")
+		r.ApprovalType = pick(random, "manager", "legal", "finance")
 		records[i] = r
 	}
 	together(len(records), func(i int) {
@@ -36,8 +37,9 @@ func (s suite) list() {
 	for range 150 {
 		q := agent.RecordQuery{
 			Tenant: pick(random, tenant, ""), ActorID: pick(random, "", "", "ann"), InvocationID: pick(random, "", "", "", "7"),
-			States: pick(random, nil, nil, states[:1], states[3:4], states[:2], states[2:5]),
-			Gated:  random.IntN(3) == 0, OldestFirst: random.IntN(2) == 0, Limit: pick(random, 3, 10, 100),
+			States:        pick(random, nil, nil, states[:1], states[3:4], states[:2], states[2:5]),
+			ApprovalTypes: pick(random, nil, nil, []string{"legal"}, []string{"manager", "finance", "other"}),
+			Gated:         random.IntN(3) == 0, OldestFirst: random.IntN(2) == 0, Limit: pick(random, 3, 10, 100),
 		}
 		got := allPages(s, q.Limit, func(cursor string) ([]*agent.Record, string, error) {
 			q.Cursor = cursor
@@ -51,6 +53,7 @@ func (s suite) list() {
 		}
 		want := slices.DeleteFunc(slices.Clone(records), func(r *agent.Record) bool {
 			return r.Tenant != q.Tenant || !matches(q.ActorID, r.ActorID) || !matches(q.InvocationID, r.InvocationID) ||
+				q.ApprovalTypes != nil && !slices.Contains(q.ApprovalTypes, r.ApprovalType) ||
 				q.Gated && r.ApprovalID == "" || q.States != nil && !slices.Contains(q.States, r.State)
 		})
 		s.equal(fmt.Sprintf("%+v", q), summaries(got), summaries(want))
@@ -59,7 +62,7 @@ func (s suite) list() {
 
 func summaries(records []*agent.Record) (lines []string) {
 	for _, r := range records {
-		lines = append(lines, fmt.Sprintln(r.Key, r.State, r.ApprovalID, r.Created.UnixMicro(), string(r.Detail), len(r.Input), len(r.Output)))
+		lines = append(lines, fmt.Sprintln(r.Key, r.State, r.ApprovalID, r.ApprovalType, r.Created.UnixMicro(), string(r.Detail), len(r.Input), len(r.Output)))
 	}
 	slices.Sort(lines)
 	return lines
