@@ -17,8 +17,10 @@ import (
 )
 
 // A transaction takes the write lock as it begins, because one that upgrades
-// later fails without waiting.
-const sqliteSettings = "_txlock=immediate&_busy_timeout=10000&_synchronous=FULL&_foreign_keys=1"
+// later fails without waiting. The cache and the log may each grow to 16 MB, so
+// that a page which every commit changes is seldom read or copied.
+const sqliteSettings = "_txlock=immediate&_busy_timeout=10000&_synchronous=FULL&_foreign_keys=1" +
+	"&_pragma=cache_size(-16000)&_pragma=wal_autocheckpoint(4000)"
 
 func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
 	path, err := filepath.Abs(path)

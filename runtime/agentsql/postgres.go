@@ -48,6 +48,13 @@ const swapAll = `WITH c AS (
 	WHERE position NOT IN (SELECT * FROM raced) ON CONFLICT DO NOTHING
 ) SELECT position FROM raced`
 
+const (
+	uniqueViolation      = "23505"
+	lockTimeout          = "55P03"
+	deadlock             = "40P01"
+	serializationFailure = "40001"
+)
+
 type postgresEngine struct{ db *sqldb.DB }
 
 // commit takes one round trip: pgx sends a batch as one implicit transaction.
@@ -75,11 +82,10 @@ func (e postgresEngine) commit(ctx context.Context, batch []*write) error {
 	switch {
 	case !ok || failure.SeverityUnlocalized != "ERROR":
 		return err
-	case isDuplicate(err) && len(batch) == 1:
+	case failure.Code == uniqueViolation && len(batch) == 1:
 		return agent.ErrRaced
 	}
-	// These are a lock timeout, a deadlock and a serialization failure.
-	return rolledBack{error: err, locked: slices.Contains([]string{"55P03", "40P01", "40001"}, failure.Code)}
+	return rolledBack{error: err, locked: slices.Contains([]string{lockTimeout, deadlock, serializationFailure}, failure.Code)}
 }
 
 func eachInteger(use func(int64)) func(pgx.Rows) error {

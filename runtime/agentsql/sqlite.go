@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"math/bits"
+	"strings"
 	"sync"
 
 	"github.com/connect-agent/connect-agent/internal/sqldb"
@@ -23,6 +24,11 @@ type sqliteEngine struct {
 	conn   *sql.Conn
 	writes map[string]*sql.Stmt
 }
+
+// orIgnore makes a write that meets a unique index change no row, which is how
+// it loses a race. A statement that cannot fail halfway also needs no undo log,
+// for which SQLite would copy every page that it touches.
+var orIgnore = strings.NewReplacer("INSERT INTO", "INSERT OR IGNORE INTO", "UPDATE agent_journal", "UPDATE OR IGNORE agent_journal")
 
 var auditInserts = func() (statements []string) {
 	for rows := 1; rows <= auditRowsPerInsert; rows *= 2 {
@@ -69,9 +75,6 @@ func (e *sqliteEngine) apply(batch []*write) (err error) {
 			var changed int64
 			changed, err = e.exec(statement, args...)
 			w.raced = changed == 0
-			if isDuplicate(err) {
-				err = nil // Only the statement is undone.
-			}
 		case w.statement != "":
 			w.result, err = e.sum(w.statement, w.args)
 		}
@@ -103,7 +106,7 @@ func (e *sqliteEngine) insertAudit(rows []auditRow) error {
 
 func (e *sqliteEngine) prepared(statement string) (stmt *sql.Stmt, err error) {
 	if stmt = e.writes[statement]; stmt == nil {
-		stmt, err = e.conn.PrepareContext(context.Background(), statement)
+		stmt, err = e.conn.PrepareContext(context.Background(), orIgnore.Replace(statement))
 		e.writes[statement] = stmt
 	}
 	return stmt, err

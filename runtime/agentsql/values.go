@@ -2,13 +2,9 @@ package agentsql
 
 import (
 	"database/sql"
-	"errors"
 	"strings"
 	"time"
 	"unicode/utf8"
-
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // micros is a time as it is stored. The zero time is 0.
@@ -43,13 +39,4 @@ func affected(result sql.Result, err error) (int64, error) {
 		return 0, err
 	}
 	return result.RowsAffected()
-}
-
-// isDuplicate reports whether a statement ran into a unique index.
-func isDuplicate(err error) bool {
-	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
-		return failure.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE
-	}
-	var failure interface{ SQLState() string }
-	return errors.As(err, &failure) && failure.SQLState() == "23505"
 }
