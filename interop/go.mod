@@ -9,6 +9,8 @@ require (
 	cloud.google.com/go/pubsub/v2 v2.10.0
 	cloud.google.com/go/secretmanager v1.26.0
 	connectrpc.com/connect/v2 v2.2.0
+	github.com/chromedp/cdproto v0.162.7
+	github.com/chromedp/chromedp v0.25.0
 	github.com/connect-agent/connect-agent v0.0.0
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 	go.temporal.io/api v1.64.6
