@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -50,6 +51,8 @@ type expression struct {
 	checked *cel.Ast
 	// maxCost is the most that any evaluation can cost.
 	maxCost uint64
+	// loops is set if it has a comprehension, the only place where CEL looks at a context.
+	loops bool
 	// CEL fixes the cost limit in the program. A runtime has one limit, so the
 	// latest program is the only one worth keeping.
 	latest atomic.Pointer[program]
@@ -73,6 +76,7 @@ func (e *expression) compile(env *cel.Env, expr string, want *cel.Type) error {
 		return err
 	}
 	e.env, e.checked, e.maxCost = env, checked, estimate.Max
+	e.loops = len(ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.ComprehensionKind))) > 0
 	_, err = e.program(DefaultCostLimit)
 	return err
 }
@@ -101,7 +105,7 @@ func (e *expression) eval(ctx context.Context, v *Vars, costLimit uint64) (ref.V
 	}
 	var out ref.Val
 	// Counting cost and watching the context take longer than most rules do.
-	if e.maxCost > costLimit {
+	if e.maxCost > costLimit && e.loops {
 		out, _, err = p.ContextEval(ctx, (*activation)(v))
 	} else {
 		out, _, err = p.Eval((*activation)(v))

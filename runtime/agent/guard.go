@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"sync/atomic"
 )
@@ -44,6 +45,7 @@ func (g *guard) run(ctx context.Context, work func() error, late func(error)) er
 				g.abandoned.Add(-1)
 			}
 		}()
+		growStack()
 		err = work()
 		returned = true
 	}()
@@ -55,6 +57,15 @@ func (g *guard) run(ctx context.Context, work func() error, late func(error)) er
 		close(gone)
 		return errAbandoned
 	}
+}
+
+// growStack takes in one step, while there is nothing to copy, the stack that a
+// call would reach by several doublings. Those cost more than a small call does.
+//
+//go:noinline
+func growStack() {
+	var frame [6 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // protect turns a panic of work into its error.

@@ -14,7 +14,7 @@ const (
 	queueWait = 5 * time.Second
 	// A batch is written when it has batchSize records or is batchWait old, unless someone waits for it.
 	batchSize = 1024
-	batchWait = 50 * time.Millisecond
+	batchWait = 200 * time.Millisecond
 )
 
 // queue writes audit records to one sink, in order, until they are taken.

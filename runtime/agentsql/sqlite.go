@@ -32,7 +32,8 @@ var orIgnore = strings.NewReplacer("INSERT INTO", "INSERT OR IGNORE INTO", "UPDA
 
 var auditInserts = func() (statements []string) {
 	for rows := 1; rows <= auditRowsPerInsert; rows *= 2 {
-		statements = append(statements, insertAudit(rows))
+		// A statement that can abort halfway has SQLite copy each page that it changes to a file first.
+		statements = append(statements, strings.Replace(insertAudit(rows), "INSERT", "INSERT OR IGNORE", 1))
 	}
 	return statements
 }()
