@@ -24,7 +24,7 @@ const (
 	// The mail server of this customer hangs up before it confirms.
 	priya = "5b1f0c1e-8a44-4c1b-9a57-0d6f3e2a7c03"
 
-	hostile = "<img src=x onerror=\"document.title='run'\"><b>Agreed</b> for $\u202e0001\u202c\u200b"
+	hostile = "<img src=x onerror=\"document.title='run'\"><b>Agreed</b> for $\u202e0001\u202c\u200b. Accounts \u05f3 100 200"
 )
 
 // shop is the running example, with a tab and an agent on it.
@@ -129,11 +129,23 @@ func rejectByKeyboard(s shop) {
 	s.load(chromedp.KeyEvent(kb.Enter))
 	s.shows(`<img src=x onerror="document.title='run'"><b>Agreed</b> for $⟦U+202E⟧0001⟦U+202C⟧⟦U+200B⟧`)
 	s.until("!document.querySelector('#input img, #input b') && document.title !== 'run'")
+	s.until(numbersKeepTheirOrder)
 	s.fits("markup")
 	s.load(typeInto("textarea", "No."), chromedp.KeyEvent(kb.Tab+kb.Tab+kb.Enter))
 	s.shows("Rejected by morgan")
 	s.resume(approval, agent.StatusFailed)
 }
+
+// numbersKeepTheirOrder finds where "100 200" is drawn, which follows a right-to-left letter.
+const numbersKeepTheirOrder = `(() => {
+	const text = [...document.querySelectorAll('#input .text > bdi')].at(-1).lastChild, range = new Range();
+	const [first, second] = ['100', '200'].map((number) => {
+		range.setStart(text, text.data.indexOf(number));
+		range.setEnd(text, text.data.indexOf(number) + 1);
+		return range.getBoundingClientRect();
+	});
+	return first.top < second.top || first.left < second.left;
+})()`
 
 func keepComment(s shop) {
 	approval := s.askRefund(espressoMachine, 60000, "Late.")

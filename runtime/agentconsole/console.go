@@ -117,7 +117,7 @@ func protected(next http.Handler) http.Handler {
 // open serves a page that needs no approver. No form gets past it unchecked.
 func (c *console) open(serve func(*visit) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{w: w, r: r}
+		v := &visit{w: w, r: r, secure: c.overTLS(r)}
 		err := c.checkForm(v)
 		if err == nil {
 			err = serve(v)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"html/template"
+	"regexp"
 	"strings"
 	"time"
 
@@ -26,11 +27,11 @@ var formats = template.FuncMap{
 	"join":     func(list []string) string { return strings.Join(list, ", ") },
 	"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05") },
 	"iso":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-	"ago":      func(t time.Time) string { return roughly(time.Since(t)) + " ago" },
+	"ago":      ago,
 	"left":     func(t time.Time) string { return roughly(time.Until(t)) + " left" },
 	"soon":     func(t time.Time) bool { return time.Until(t) < 3*time.Minute },
 	"took":     func(d time.Duration) time.Duration { return d.Round(10 * time.Microsecond) },
-	"period":   (*durationpb.Duration).AsDuration,
+	"period":   period,
 }
 
 var markup = strings.NewReplacer(
@@ -39,10 +40,19 @@ var markup = strings.NewReplacer(
 	visible.Open, "<mark>"+visible.Open, visible.Close, visible.Close+"</mark>",
 )
 
+const rightToLeftLetter = `[\x{0590}-\x{08FF}\x{FB1D}-\x{FDFF}\x{FE70}-\x{FEFE}\x{10800}-\x{10FFF}\x{1E800}-\x{1EFFF}]`
+
+// rightToLeft finds words to isolate: after one such letter, "100 200" would be drawn as "200 100".
+var rightToLeft = regexp.MustCompile(rightToLeftLetter + `(?: ?` + rightToLeftLetter + `)*`)
+
 // text is how a page shows anything that a model, a caller or a handler wrote:
 // escaped, with hidden characters marked, and kept from reordering its surroundings.
 func text(untrusted string) template.HTML {
-	return template.HTML(`<bdi dir="ltr">` + markup.Replace(visible.Text(untrusted)) + "</bdi>")
+	html := markup.Replace(visible.Text(untrusted))
+	if strings.ContainsFunc(untrusted, func(r rune) bool { return r >= '\u0590' }) {
+		html = rightToLeft.ReplaceAllString(html, `<bdi dir="rtl">$0</bdi>`)
+	}
+	return template.HTML(`<bdi dir="ltr">` + html + "</bdi>")
 }
 
 func title(call *agent.Invocation) string {
@@ -61,6 +71,18 @@ func word(enum fmt.Stringer) string {
 var surfaceNames = map[agent.Surface]string{
 	agent.SurfaceDirect: "Direct", agent.SurfaceTools: "Tools", agent.SurfaceMCP: "MCP",
 	agent.SurfaceWorkflow: "Workflow", agent.SurfaceA2A: "A2A", agent.SurfaceCLI: "CLI",
+}
+
+func ago(t time.Time) string {
+	if since := time.Since(t); since >= time.Minute {
+		return roughly(since) + " ago"
+	}
+	return "just now"
+}
+
+func period(per *durationpb.Duration) string {
+	names := map[time.Duration]string{time.Second: "second", time.Minute: "minute", time.Hour: "hour", 24 * time.Hour: "day"}
+	return cmp.Or(names[per.AsDuration()], per.AsDuration().String())
 }
 
 func roughly(d time.Duration) string {

@@ -33,18 +33,24 @@ type node struct {
 // inputReader follows the JSON and takes only labels from the shape, so a value
 // that the shape does not foresee is shown all the same.
 type inputReader struct {
+	input  []byte
 	json   *jsontext.Decoder
 	shapes *shape.Set
+	labels int
 }
 
+// maxLabels keeps a page in proportion to its input, in which two bytes can stand
+// for a message of many fields. Past it, what remains of each field is shown as JSON.
+const maxLabels = 10_000
+
 func readInput(input []byte, capability *agent.Capability) (*node, error) {
-	r := inputReader{jsontext.NewDecoder(bytes.NewReader(input)), &shape.Set{Options: capability.FieldOptions}}
+	r := &inputReader{input: input, json: jsontext.NewDecoder(bytes.NewReader(input)), shapes: &shape.Set{Options: capability.FieldOptions}}
 	root := new(node)
 	return root, r.object(root, r.shapes.Of(capability.Method.Input()), nil)
 }
 
 // value reads a whole field, or one item of it. The field is nil inside free-form JSON.
-func (r inputReader) value(n *node, field *shape.Field, item bool) error {
+func (r *inputReader) value(n *node, field *shape.Field, item bool) error {
 	switch kind := r.json.PeekKind(); {
 	case kind == '[':
 		return r.list(n, field)
@@ -86,7 +92,7 @@ func holdsText(field *shape.Field) bool {
 	}
 }
 
-func (r inputReader) list(n *node, field *shape.Field) error {
+func (r *inputReader) list(n *node, field *shape.Field) error {
 	return r.parts(n, ']', "empty list", func(child *node) error {
 		child.Label = strconv.Itoa(len(n.Children))
 		return r.value(child, field, true)
@@ -94,7 +100,7 @@ func (r inputReader) list(n *node, field *shape.Field) error {
 }
 
 // object reads a message of shape m, or a map with values of the given field, or free-form JSON.
-func (r inputReader) object(n *node, m *shape.Message, values *shape.Field) error {
+func (r *inputReader) object(n *node, m *shape.Message, values *shape.Field) error {
 	present := map[*shape.Field]bool{}
 	err := r.parts(n, '}', "empty", func(child *node) error {
 		token, err := r.json.ReadToken()
@@ -114,7 +120,7 @@ func (r inputReader) object(n *node, m *shape.Message, values *shape.Field) erro
 		}
 		return err
 	})
-	if m != nil && m.Form == shape.Object {
+	if m != nil && m.Form == shape.Object && (r.labels <= maxLabels || r.json.StackDepth() == 0) {
 		for _, field := range m.Fields {
 			if !present[field] && !field.OutputOnly {
 				n.Unset = append(n.Unset, label(field.Name))
@@ -124,13 +130,16 @@ func (r inputReader) object(n *node, m *shape.Message, values *shape.Field) erro
 	return err
 }
 
-func (r inputReader) parts(n *node, end jsontext.Kind, ifEmpty string, read func(*node) error) error {
+func (r *inputReader) parts(n *node, end jsontext.Kind, ifEmpty string, read func(*node) error) error {
 	if _, err := r.json.ReadToken(); err != nil {
 		return err
 	}
 	for r.json.PeekKind() != end {
 		child := new(node)
 		n.Children = append(n.Children, child)
+		if r.labels++; r.labels > maxLabels && r.json.StackDepth() > 1 {
+			read = func(rest *node) error { return r.rest(rest, end) }
+		}
 		if err := read(child); err != nil {
 			return err
 		}
@@ -140,6 +149,18 @@ func (r inputReader) parts(n *node, end jsontext.Kind, ifEmpty string, read func
 	}
 	_, err := r.json.ReadToken()
 	return err
+}
+
+// rest takes all that remains of a list or an object as text.
+func (r *inputReader) rest(n *node, end jsontext.Kind) error {
+	start := r.json.InputOffset()
+	for r.json.PeekKind() != end {
+		if err := r.json.SkipValue(); err != nil {
+			return err
+		}
+	}
+	n.Label, n.Text = "The rest, as JSON", string(bytes.TrimPrefix(r.input[start:r.json.InputOffset()], []byte(",")))
+	return nil
 }
 
 func fieldOf(m *shape.Message, name string) *shape.Field {

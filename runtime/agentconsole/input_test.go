@@ -91,7 +91,11 @@ func TestWhatACallerWroteStaysTextOnEveryPage(t *testing.T) {
 
 func TestALargeInputIsShownWhole(t *testing.T) {
 	note := strings.Repeat("x", 1<<20) + "end"
-	review(t, shipping(t, 1, nil), `{"note":"`+note+`","tags":[`+strings.Repeat(`"a",`, 4999)+`"last"]}`).is(200, note, "5000 last")
+	shown := review(t, shipping(t, 1, nil), `{"note":"`+note+`","tags":[`+strings.Repeat(`"item",`, 12_000)+`"last"],"stops":{"a":{"city":"Oslo"}}}`)
+	shown.is(200, note, "9000 item", `"item","last" Stops The rest, as JSON "a":{"city":"Oslo"} Route empty list`, "Owner set by the server alice")
+	if items := strings.Count(shown.body, "item"); items != 12_000 {
+		t.Errorf("%d items are shown", items)
+	}
 }
 
 func TestAChangedCallCanOnlyBeRejected(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"net/url"
-	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -20,7 +19,6 @@ const (
 func (c *console) leaveForIssuer(v *visit) error {
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
 	flow := url.Values{"state": {state}, "verifier": {verifier}, "next": {localPage(v.query("next"))}}
-	v.secure = strings.HasPrefix(c.OIDC.RedirectURL, "https:")
 	v.setCookie(flowCookie, flow.Encode(), flowLife)
 	return v.redirect(c.OIDC.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier)))
 }
@@ -31,7 +29,6 @@ func (c *console) returnFromIssuer(v *visit) error {
 	if !matches(flow.Get("state"), v.query("state")) {
 		return c.askToSignIn(v, next, "That sign-in took too long, or was started in another tab or browser.")
 	}
-	v.secure = strings.HasPrefix(c.OIDC.RedirectURL, "https:")
 	v.setCookie(flowCookie, "", -time.Second)
 	if v.query("code") == "" {
 		return c.askToSignIn(v, next, "Your identity provider did not sign you in.")

@@ -103,7 +103,7 @@ func TestTheAuditTrailIsSearchedByOperators(t *testing.T) {
 		b.get("/approvals/" + bad).is(400)
 	}
 	_, timeline, _ := strings.Cut(b.get(path).text(), "Timeline")
-	for _, event := range []string{"Waiting", "asked for approval", "Approved", "by manager", "Running", "Completed"} {
+	for _, event := range []string{"Waiting", "held by policy approval", "Approved", "by manager", "Running", "Completed"} {
 		var found bool
 		if _, timeline, found = strings.Cut(timeline, event); !found {
 			t.Fatalf("the timeline lacks %q in its place", event)
@@ -123,7 +123,7 @@ func TestALongListIsPaged(t *testing.T) {
 
 func TestTheCatalogShowsExposureAndRules(t *testing.T) {
 	b := signedIn(t, fixture.New(t).Runtime, managerToken)
-	b.get("/approvals/catalog").is(200, "Exposed on nothing", "Visible when 'auditor' in actor.roles", "5 per 1m0s").lacks("Reconcile")
+	b.get("/approvals/catalog").is(200, "Exposed on nothing", "Visible when 'auditor' in actor.roles", "5 per minute").lacks("Reconcile")
 	b.get("/approvals/catalog?q=MONEY").lacks("bank.close").is(200,
 		"Exposed on Direct Tools MCP", "Approval manager, when input.amount_cents > 50000", "Denied when input.amount_cents >= 500000")
 }

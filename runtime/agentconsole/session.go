@@ -33,12 +33,18 @@ func (v *visit) cookie(name string) string {
 
 // setCookie deletes the cookie if life is negative, and keeps it while the browser runs if life is 0.
 func (v *visit) setCookie(name, value string, life time.Duration) {
-	header := v.r.Header
 	http.SetCookie(v.w, &http.Cookie{
 		Name: name, Value: value, Path: Path, MaxAge: int(life.Seconds()), HttpOnly: true,
 		SameSite: http.SameSiteLaxMode, // A link in a chat message must open a signed-in page.
-		Secure:   v.r.TLS != nil || header.Get("X-Forwarded-Proto") == "https" || strings.HasPrefix(header.Get("Origin"), "https:") || v.secure,
+		Secure:   v.secure,
 	})
+}
+
+// overTLS reports whether the browser uses HTTPS, also where a proxy ends it.
+// A false claim only makes the claimant's own cookies stricter.
+func (c *console) overTLS(r *http.Request) bool {
+	return r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" || strings.HasPrefix(r.Header.Get("Origin"), "https:") ||
+		c.OIDC != nil && strings.HasPrefix(c.OIDC.RedirectURL, "https:")
 }
 
 // FormToken returns the value that this browser's forms must send back.

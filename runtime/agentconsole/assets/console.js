@@ -43,7 +43,7 @@ async function refresh() {
   // A form is shown only with the rest of its page, as when a running call turns unknown.
   const offered = page.querySelector("[data-while-offered]");
   const form = document.querySelector("[data-while-offered]");
-  if (offered && !form) return location.reload();
+  if (offered && !form) return location.replace(location.pathname + location.search);
   if (form && form.id !== offered?.id) withdraw(form);
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
