@@ -35,7 +35,7 @@ func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := sql.OpenDB(connector)
+	db := sql.OpenDB(turns{connector, make(chan struct{}, 1)})
 	db.SetMaxIdleConns(16)
 	if err := useWAL(ctx, db); err != nil {
 		db.Close()
@@ -64,7 +64,7 @@ func createPrivate(path string) error {
 // useWAL does its own waiting, since SQLite's busy timeout does not cover two
 // processes that change the journal mode at once.
 func useWAL(ctx context.Context, db *sql.DB) error {
-	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(lockWait); ; time.Sleep(10 * time.Millisecond) {
 		_, err := db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
 		failure, ok := errors.AsType[*sqlite.Error](err)
 		if !ok || failure.Code()&0xff != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {

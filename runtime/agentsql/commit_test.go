@@ -2,6 +2,7 @@ package agentsql_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -202,4 +203,25 @@ func BenchmarkWriteAudit(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(batch)), "ns/record")
 		})
 	}
+}
+
+func TestSQLiteTransactionsTakeTurns(t *testing.T) {
+	store := open(t, newFile(t))
+	first, err := store.DB().BeginTx(t.Context(), nil)
+	must(t, err)
+	reader, err := store.DB().BeginTx(t.Context(), &sql.TxOptions{ReadOnly: true})
+	must(t, err)
+	defer reader.Rollback() //nolint:errcheck // It only reads.
+
+	// One that gives up waiting, and one that its context ends, must both pass the turn on.
+	impatient, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	_, err = store.DB().BeginTx(impatient, nil)
+	wantError(t, err, context.DeadlineExceeded.Error())
+	must(t, first.Commit())
+	forgetful, cancel := context.WithCancel(t.Context())
+	_, err = store.DB().BeginTx(forgetful, nil)
+	cancel()
+	must(t, err)
+	must(t, store.Put(t.Context(), record("1", 1)))
 }

@@ -38,25 +38,24 @@ var auditInserts = func() (statements []string) {
 	return statements
 }()
 
-// commit ignores its context: only the lock is waited for, under the busy
-// timeout, and the driver would start a goroutine for each statement.
+// commit ignores its context: the wait for the lock has its own limit, and the
+// driver would start a goroutine for each statement.
 func (e *sqliteEngine) commit(_ context.Context, batch []*write) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := e.connect(); err != nil {
 		return err
 	}
-	if _, err := e.exec("BEGIN IMMEDIATE"); err != nil {
+	tx, err := e.conn.BeginTx(context.Background(), nil)
+	if err != nil {
 		return err
 	}
-	err := e.apply(wanted(batch))
-	if err != nil {
-		err = rolledBack{error: err}
-	} else if _, err = e.exec("COMMIT"); err == nil {
-		return nil
+	// Statements prepared on the connection run in its transaction.
+	if err := e.apply(wanted(batch)); err != nil {
+		_ = tx.Rollback() // It fails if SQLite has rolled back by itself.
+		return rolledBack{error: err}
 	}
-	_, _ = e.exec("ROLLBACK") // It fails if SQLite has rolled back by itself.
-	return err
+	return tx.Commit()
 }
 
 func (e *sqliteEngine) connect() (err error) {
