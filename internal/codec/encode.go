@@ -1,6 +1,8 @@
 package codec
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -46,6 +48,9 @@ type encoder struct {
 
 type run struct{ start, end uint32 }
 
+// unsorted leaves the order of a map's entries to the encoder, which needs no reflection for it.
+var unsorted = proto.MarshalOptions{AllowPartial: true}
+
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 func encode(dst []byte, msg proto.Message, m *shape.Message, limit int, review bool) ([]byte, error) {
@@ -62,7 +67,7 @@ func encode(dst []byte, msg proto.Message, m *shape.Message, limit int, review b
 	if limit > 0 && limit < math.MaxInt-len(dst) {
 		e.end = len(dst) + limit
 	}
-	if e.wire, e.err = marshal.MarshalAppend(e.wire[:0], msg); e.err == nil {
+	if e.wire, e.err = unsorted.MarshalAppend(e.wire[:0], msg); e.err == nil {
 		e.root(m)
 	}
 	switch {
@@ -167,12 +172,7 @@ func (e *encoder) field(records []byte, f *field) {
 	var r record
 	switch {
 	case f.key != nil:
-		e.out = append(e.out, '{')
-		for len(records) > 0 && e.fits(0) {
-			records = r.read(records)
-			e.entry(r.body, f)
-		}
-		e.close('}')
+		e.entries(records, f)
 	case f.list:
 		e.out = append(e.out, '[')
 		for len(records) > 0 && e.fits(0) {
@@ -196,6 +196,40 @@ func (e *encoder) packedItems(data []byte, f *field) {
 		e.value(&r, &f.value)
 		e.out = append(e.out, ',')
 	}
+}
+
+// entries writes a map in the order of its keys.
+func (e *encoder) entries(records []byte, f *field) {
+	type sortable struct {
+		rank        uint64
+		text, entry []byte
+	}
+	list := make([]sortable, 0, 8)
+	for r := (record{}); len(records) > 0; {
+		records = r.read(records)
+		key, _ := pair(r.body)
+		list = append(list, sortable{rank(key.bits, f.key.kind), key.body, r.body})
+	}
+	slices.SortFunc(list, func(a, b sortable) int { return cmp.Or(cmp.Compare(a.rank, b.rank), bytes.Compare(a.text, b.text)) })
+	e.out = append(e.out, '{')
+	for i := 0; i < len(list) && e.fits(0); i++ {
+		e.entry(list[i].entry, f)
+	}
+	e.close('}')
+}
+
+// rank orders the bits of integers as their values are ordered.
+func rank(bits uint64, kind protoreflect.Kind) uint64 {
+	const sign = 1 << 63
+	switch kind {
+	case protoreflect.Int32Kind, protoreflect.Sfixed32Kind:
+		return uint64(int32(bits)) ^ sign
+	case protoreflect.Int64Kind, protoreflect.Sfixed64Kind:
+		return bits ^ sign
+	case protoreflect.Sint32Kind, protoreflect.Sint64Kind:
+		return uint64(protowire.DecodeZigZag(bits)) ^ sign
+	}
+	return bits
 }
 
 func (e *encoder) entry(data []byte, f *field) {

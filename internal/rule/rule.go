@@ -49,10 +49,12 @@ func (r *Rule) Eval(ctx context.Context, v *Vars, costLimit uint64) (bool, error
 type expression struct {
 	env     *cel.Env
 	checked *cel.Ast
-	// maxCost is the most that any evaluation can cost.
-	maxCost uint64
+	// maxCost is the most that any evaluation can cost, and usualCost the most for an actor of the usual size.
+	maxCost, usualCost uint64
 	// loops is set if it has a comprehension, the only place where CEL looks at a context.
 	loops bool
+	// free counts no cost, which takes longer than most rules do.
+	free cel.Program
 	// CEL fixes the cost limit in the program. A runtime has one limit, so the
 	// latest program is the only one worth keeping.
 	latest atomic.Pointer[program]
@@ -71,49 +73,54 @@ func (e *expression) compile(env *cel.Env, expr string, want *cel.Type) error {
 	if err != nil {
 		return err
 	}
-	estimate, err := env.EstimateCost(checked, unknownSizes{})
+	e.env, e.checked = env, checked
+	e.loops = len(ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.ComprehensionKind))) > 0
+	worst, err := env.EstimateCost(checked, sizes{})
 	if err != nil {
 		return err
 	}
-	e.env, e.checked, e.maxCost = env, checked, estimate.Max
-	e.loops = len(ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.ComprehensionKind))) > 0
-	_, err = e.program(DefaultCostLimit)
+	usual := worst
+	if worst.Max > DefaultCostLimit && !e.loops { // A loop's variable could hide the name "actor".
+		if usual, err = env.EstimateCost(checked, sizes{usualActor: true}); err != nil {
+			return err
+		}
+	}
+	e.maxCost, e.usualCost = worst.Max, usual.Max
+	e.free, err = e.plan()
 	return err
 }
 
-func (e *expression) program(costLimit uint64) (*program, error) {
-	if p := e.latest.Load(); p != nil && p.costLimit == costLimit {
-		return p, nil
-	}
-	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(refuseNaN)}
-	if e.maxCost > costLimit {
-		options = append(options, cel.CostLimit(costLimit), cel.InterruptCheckFrequency(100))
-	}
-	planned, err := e.env.Program(e.checked, options...)
-	if err != nil {
-		return nil, err
-	}
-	p := &program{planned, costLimit}
-	e.latest.Store(p)
-	return p, nil
+func (e *expression) plan(options ...cel.ProgramOption) (cel.Program, error) {
+	return e.env.Program(e.checked, append(options, cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(refuseNaN))...)
 }
 
-func (e *expression) eval(ctx context.Context, v *Vars, costLimit uint64) (ref.Val, error) {
-	p, err := e.program(costLimit)
-	if err != nil {
-		return nil, err
-	}
-	var out ref.Val
-	// Counting cost and watching the context take longer than most rules do.
-	if e.maxCost > costLimit && e.loops {
-		out, _, err = p.ContextEval(ctx, (*activation)(v))
+func (e *expression) eval(ctx context.Context, v *Vars, costLimit uint64) (out ref.Val, err error) {
+	if e.maxCost <= costLimit || e.usualCost <= costLimit && isUsual(v.Actor) {
+		out, _, err = e.free.Eval((*activation)(v))
 	} else {
-		out, _, err = p.Eval((*activation)(v))
+		out, err = e.evalWithin(ctx, v, costLimit)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%q: %w", e, e.withoutValues(ctx, err, costLimit))
 	}
 	return out, nil
+}
+
+func (e *expression) evalWithin(ctx context.Context, v *Vars, costLimit uint64) (out ref.Val, err error) {
+	p := e.latest.Load()
+	if p == nil || p.costLimit != costLimit {
+		p = &program{costLimit: costLimit}
+		if p.Program, err = e.plan(cel.CostLimit(costLimit), cel.InterruptCheckFrequency(100)); err != nil {
+			return nil, err
+		}
+		e.latest.Store(p)
+	}
+	if e.loops {
+		out, _, err = p.ContextEval(ctx, (*activation)(v))
+	} else {
+		out, _, err = p.Eval((*activation)(v))
+	}
+	return out, err
 }
 
 // withoutValues keeps the kind and the place of a failure. CEL's own text
@@ -157,11 +164,30 @@ func (a *activation) ResolveName(name string) (any, bool) {
 	return nil, false
 }
 
-// unknownSizes makes CEL assume the worst of every string, list and map.
-type unknownSizes struct{}
+// usualSize bounds each string, list and map of a usual actor.
+const usualSize = 1024
 
-func (unknownSizes) EstimateSize(cost.AstNode) *cost.SizeEstimate { return nil }
+func isUsual(actor *agentv1.Actor) bool {
+	size := max(len(actor.GetId()), len(actor.GetKind()), len(actor.GetTenant()), len(actor.GetRoles()), len(actor.GetAttributes()))
+	for _, role := range actor.GetRoles() {
+		size = max(size, len(role))
+	}
+	for name, value := range actor.GetAttributes() {
+		size = max(size, len(name), len(value))
+	}
+	return size <= usualSize
+}
 
-func (unknownSizes) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
+// sizes makes CEL assume the worst of every string, list and map, or of all but an actor's.
+type sizes struct{ usualActor bool }
+
+func (s sizes) EstimateSize(node cost.AstNode) *cost.SizeEstimate {
+	if path := node.Path(); s.usualActor && len(path) > 1 && path[0] == "actor" {
+		return &cost.SizeEstimate{Max: usualSize}
+	}
+	return nil
+}
+
+func (sizes) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
 	return nil
 }

@@ -199,3 +199,13 @@ func BenchmarkEval(b *testing.B) {
 		})
 	}
 }
+
+func TestCostLimitHoldsForAnyActor(t *testing.T) {
+	r := compile(t, `"admin" in actor.roles`, order(t))
+	for roles, exceeds := range map[int]bool{1: false, 1024: false, 5000: true} {
+		_, err := r.Eval(t.Context(), &rule.Vars{Actor: &agentv1.Actor{Roles: make([]string, roles)}}, 2000)
+		if got := strings.Contains(fmt.Sprint(err), "cost limit of 2000"); got != exceeds {
+			t.Errorf("%d roles: got %v", roles, err)
+		}
+	}
+}

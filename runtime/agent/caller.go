@@ -35,7 +35,8 @@ type Caller interface {
 type Call struct {
 	// Capability is an id or a tool name.
 	Capability string
-	// Arguments is the JSON object that the model wrote, in Dialect.
+	// Arguments is the JSON object that the model wrote, in Dialect. It is not
+	// read after Invoke has returned.
 	Arguments json.RawMessage
 	Dialect   Dialect
 	// Input is the request as a message, in place of Arguments and Bound. It is copied.

@@ -22,16 +22,23 @@ func withDeadlines(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
 	if server.WriteTimeout != 0 {
 		return w
 	}
-	return &timedWriter{w, *control}
+	return &timedWriter{ResponseWriter: w, control: *control}
 }
 
 // timedWriter has a deadline only while it writes, since a call may be silent for long.
 type timedWriter struct {
 	http.ResponseWriter
 	control http.ResponseController
+	written int
 }
 
+// bufferedBytes is how much of a response net/http holds back, so that writing it cannot block.
+const bufferedBytes = 2048
+
 func (w *timedWriter) Write(data []byte) (int, error) {
+	if w.written += len(data); w.written <= bufferedBytes {
+		return w.ResponseWriter.Write(data)
+	}
 	w.setDeadline(time.Now().Add(stallTimeout))
 	defer w.setDeadline(time.Time{})
 	return w.ResponseWriter.Write(data)

@@ -31,7 +31,9 @@ type auditDetail struct {
 
 func auditRows(records []agent.AuditRecord) []auditRow {
 	rows := make([]auditRow, len(records))
-	for i, r := range records {
+	var r agent.AuditRecord // It escapes, so one serves for all.
+	for i := range records {
+		r = records[i]
 		rows[i] = auditRow{
 			tenant: asText(r.Tenant), occurred: micros(r.Time), id: asText(r.ID), event: asText(string(r.Event)), actorID: asText(r.ActorID),
 			capability: asText(r.Capability), invocationID: asText(r.InvocationID), correlationID: asText(r.CorrelationID),
