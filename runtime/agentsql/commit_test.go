@@ -225,3 +225,21 @@ func TestSQLiteTransactionsTakeTurns(t *testing.T) {
 	must(t, err)
 	must(t, store.Put(t.Context(), record("1", 1)))
 }
+
+// PostgreSQL keeps the plans that it made while the journal was empty.
+func TestKeysAreLookedUpAsTheJournalGrows(t *testing.T) {
+	store := open(t, newPostgres(t)+"&pool_max_conns=1")
+	const calls = 300
+	for i := range calls {
+		id := fmt.Sprint(i)
+		_, err := store.Get(t.Context(), agent.Ref{Key: record(id, 1).Key})
+		must(t, errors.Join(err, store.Put(t.Context(), record(id, 1)), store.Put(t.Context(), record(id, 2))))
+	}
+	// A connection reports its statistics at most once a second.
+	for count(t, store, fmt.Sprint("pg_stat_user_tables WHERE relname = 'agent_journal' AND n_tup_upd = ", calls)) == 0 {
+		time.Sleep(100 * time.Millisecond)
+	}
+	if count(t, store, fmt.Sprint("pg_stat_user_tables WHERE relname = 'agent_journal' AND seq_tup_read + idx_tup_fetch > ", 10*calls)) > 0 {
+		t.Error("look-ups by key read other rows")
+	}
+}

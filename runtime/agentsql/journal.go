@@ -131,6 +131,9 @@ func recordSelection(query agent.RecordQuery) selection {
 		q.index = "agent_journal_key"
 		q.add("invocation_id = ?", query.InvocationID)
 	}
+	if q.index == "agent_journal_created" {
+		q.add("state <> ''") // On PostgreSQL, this is the index's condition.
+	}
 	return q
 }
 

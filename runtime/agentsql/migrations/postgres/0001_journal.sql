@@ -23,7 +23,9 @@ ALTER TABLE agent_journal ADD PRIMARY KEY (tenant, invocation_id, actor_id, surf
 CREATE UNIQUE INDEX agent_journal_approval ON agent_journal (approval_id) WHERE approval_id IS NOT NULL;
 CREATE UNIQUE INDEX agent_journal_join ON agent_journal (join_key) WHERE join_key IS NOT NULL;
 CREATE INDEX agent_journal_due ON agent_journal (due) WHERE due IS NOT NULL;
-CREATE INDEX agent_journal_created ON agent_journal (tenant, created);
+-- Every row meets this condition, and only lists state it. A look-up by key that was
+-- planned while the table was small would otherwise take this index, and read a whole tenant.
+CREATE INDEX agent_journal_created ON agent_journal (tenant, created) WHERE state <> '';
 CREATE INDEX agent_journal_gated ON agent_journal (tenant, created, approval_type) WHERE approval_id IS NOT NULL;
 CREATE INDEX agent_journal_waiting ON agent_journal (tenant, state, created)
   WHERE (state = 'awaiting' OR state = 'approved' OR state = 'unknown');
