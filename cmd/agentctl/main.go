@@ -11,6 +11,9 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/connect-agent/connect-agent/internal/visible"
+	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
 func main() {
@@ -31,18 +34,22 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	// Commands that read protos.
-	root.AddCommand()
+	root.AddCommand(newTools())
 	// Commands that are a server, or talk to one.
-	root.AddCommand()
+	root.AddCommand(newServe(), newCall(), newApprovals(), newInvocations(), newAudit(), newMigrate())
 	return root
 }
 
-// exitTrouble is the exit code of a command that could not run.
-const exitTrouble = 2
+const (
+	// exitRefused ends a command to which the server said no.
+	exitRefused = 1
+	// exitTrouble ends a command that could not run.
+	exitTrouble = 2
+)
 
 // exitCode, as the error of a command, ends the program with that code and no
 // message: the command has already said what happened. Any other error is
-// printed, and ends the program with exitTrouble.
+// printed, and ends the program with exitTrouble, or exitRefused for an [*agent.Error].
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
@@ -59,6 +66,10 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
+	}
+	if refusal, ok := errors.AsType[*agent.Error](err); ok {
+		fmt.Fprintln(stderr, "agentctl:", visible.Text(refusal.Error()))
+		return exitRefused
 	}
 	fmt.Fprintln(stderr, "agentctl:", err)
 	return exitTrouble

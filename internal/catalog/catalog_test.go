@@ -50,12 +50,11 @@ func load(tb testing.TB, set *descriptorpb.FileDescriptorSet, yaml string) ([]*c
 		file, err = overlay.Parse("o.yaml", []byte(yaml))
 		check(tb, err)
 	}
-	sources, notices, err := catalog.Load(set, file)
+	image, err := catalog.Load(set, file)
 	if err != nil {
 		return nil, nil, err
 	}
-	capabilities, err := catalog.Build(sources)
-	return capabilities, notices, err
+	return image.Capabilities, image.Notices, nil
 }
 
 func build(tb testing.TB, body string) []*catalog.Capability {
@@ -177,7 +176,7 @@ func TestBadSources(t *testing.T) {
 	}
 	set := compile(t, api(read, ""))
 	set.File = set.GetFile()[len(set.GetFile())-1:]
-	if _, _, err := catalog.Load(set, nil); !strings.Contains(fmt.Sprint(err), "--include_imports") {
+	if _, err := catalog.Load(set, nil); !strings.Contains(fmt.Sprint(err), "--include_imports") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -248,11 +247,11 @@ fields: [{match: t.Topic.Key, field: {redact: true}}, {match: t.Topic.key, field
 
 func BenchmarkBuild(b *testing.B) {
 	for _, rpcs := range []int{300, 3000} {
-		sources, _, err := catalog.Load(testproto.Set(b, testproto.LargeAPI(rpcs)), nil)
+		image, err := catalog.Load(testproto.Set(b, testproto.LargeAPI(rpcs)), nil)
 		check(b, err)
 		b.Run(fmt.Sprint(rpcs), func(b *testing.B) {
 			for b.Loop() {
-				_, err := catalog.Build(sources)
+				_, err := catalog.Build(image.Sources())
 				check(b, err)
 			}
 		})

@@ -14,21 +14,43 @@ import (
 	"github.com/connect-agent/connect-agent/internal/overlay"
 )
 
-// Load checks a descriptor set with an overlay, which may be nil. It returns
-// the services that have capabilities, and the notices of [Survey].
-func Load(set *descriptorpb.FileDescriptorSet, o *overlay.File) (sources []Source, notices []string, err error) {
+// Image is a descriptor set that has passed every check.
+type Image struct {
+	// Files holds every file of the set, with the RPCs that are no capabilities.
+	Files *protoregistry.Files
+	// Overlay is nil if there is none.
+	Overlay *overlay.File
+	// Capabilities are sorted by id, and include those exposed nowhere.
+	Capabilities []*Capability
+	// Notices are those of [Survey].
+	Notices []string
+}
+
+// Load checks a descriptor set with an overlay, which may be nil.
+func Load(set *descriptorpb.FileDescriptorSet, o *overlay.File) (*Image, error) {
 	files, err := protodesc.NewFiles(set)
 	if err != nil {
-		return nil, nil, fmt.Errorf("the descriptor set is not whole (protoc needs --include_imports): %w", err)
+		return nil, fmt.Errorf("the descriptor set is not whole (protoc needs --include_imports): %w", err)
 	}
 	roots := slices.SortedFunc(files.RangeFiles, func(x, y protoreflect.FileDescriptor) int { return cmp.Compare(x.Path(), y.Path()) })
 	capabilities, notices, err := Survey(files, roots, o)
-	offering := map[protoreflect.Descriptor]bool{}
-	for _, c := range capabilities {
-		offering[c.Method.Parent()] = true
+	if err != nil {
+		return nil, err
 	}
-	sources = slices.DeleteFunc(sourcesOf(files, roots, o), func(s Source) bool { return !offering[s.Descriptor] })
-	return sources, notices, err
+	return &Image{Files: files, Overlay: o, Capabilities: capabilities, Notices: notices}, nil
+}
+
+// Sources returns the services that have capabilities, but for those that run in a browser.
+func (i *Image) Sources() []Source {
+	var sources []Source
+	seen := map[protoreflect.ServiceDescriptor]bool{}
+	for _, c := range i.Capabilities {
+		if service := c.Method.Parent().(protoreflect.ServiceDescriptor); !seen[service] && !c.Browser {
+			seen[service] = true
+			sources = append(sources, Source{Descriptor: service, Overlay: i.Overlay.Overlay(), Files: i.Files})
+		}
+	}
+	return sources
 }
 
 // Survey is [Build] for the services of roots, where files holds the roots and

@@ -1,30 +1,18 @@
 package image
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/reflect/protodesc"
-	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 
+	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 	"github.com/connect-agent/connect-agent/internal/catalog"
 	"github.com/connect-agent/connect-agent/internal/overlay"
 )
 
 // API is an image that has passed the catalog's checks.
-type API struct {
-	// Files holds every file of the image, with the RPCs that are no capabilities.
-	Files *protoregistry.Files
-	// Overlay is nil if there is none.
-	Overlay *overlay.File
-	// Capabilities are sorted by id, and include those exposed nowhere.
-	Capabilities []*catalog.Capability
-	// Notices name the streams that a glob of the overlay has passed over.
-	Notices []string
-}
+type API = catalog.Image
 
 // Check checks a descriptor set with the overlay in a file. The empty path means none.
 func Check(set *descriptorpb.FileDescriptorSet, overlayPath string) (*API, error) {
@@ -32,14 +20,26 @@ func Check(set *descriptorpb.FileDescriptorSet, overlayPath string) (*API, error
 	if err != nil {
 		return nil, err
 	}
-	files, err := protodesc.NewFiles(set)
-	if err != nil {
-		return nil, fmt.Errorf("the descriptor set is not whole (protoc needs --include_imports): %w", err)
+	return catalog.Load(set, o)
+}
+
+// Exposed returns the capabilities that are on one of the surfaces and have one of
+// the tags. An empty list sets no condition. A tag that selects nothing is an error.
+func Exposed(api *API, surfaces []agentv1.Surface, tags []string) ([]*catalog.Capability, error) {
+	var selected []*catalog.Capability
+	for _, c := range api.Capabilities {
+		if expose := c.Options.GetExpose(); len(expose) > 0 && meets(expose, surfaces) && meets(c.Options.GetTags(), tags) {
+			selected = append(selected, c)
+		}
 	}
-	roots := slices.SortedFunc(files.RangeFiles, func(x, y protoreflect.FileDescriptor) int { return cmp.Compare(x.Path(), y.Path()) })
-	capabilities, notices, err := catalog.Survey(files, roots, o)
-	if err != nil {
-		return nil, err
+	for _, tag := range tags {
+		if !slices.ContainsFunc(selected, func(c *catalog.Capability) bool { return slices.Contains(c.Options.GetTags(), tag) }) {
+			return nil, fmt.Errorf("the tag %q selects no exposed capability", tag)
+		}
 	}
-	return &API{Files: files, Overlay: o, Capabilities: capabilities, Notices: notices}, nil
+	return selected, nil
+}
+
+func meets[T comparable](has, wanted []T) bool {
+	return len(wanted) == 0 || slices.ContainsFunc(wanted, func(w T) bool { return slices.Contains(has, w) })
 }

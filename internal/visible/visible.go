@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -39,6 +40,22 @@ func Text(text string) string {
 	}
 	out.WriteString(text[done:])
 	return out.String()
+}
+
+// JSON returns JSON text with the same value, in which each character that [Text]
+// would mark is an escape. It leaves alone the white space between tokens.
+func JSON(text []byte) []byte {
+	out := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if r < ' ' || !marked(r) { // Within a string, a character below the space is an escape already.
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
 }
 
 func marked(r rune) bool {
