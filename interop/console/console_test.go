@@ -2,18 +2,14 @@
 package console_test
 
 import (
-	"bufio"
 	"encoding/json"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/connect-agent/connect-agent/interop/internal/support"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 	"github.com/connect-agent/connect-agent/runtime/agentgateway"
 )
@@ -36,20 +32,7 @@ type shop struct {
 
 func openShop(t tab) shop {
 	t.Helper()
-	dir := t.TempDir()
-	program := filepath.Join(dir, "support")
-	if out, err := exec.Command("go", "build", "-C", "../..", "-o", program, "./examples/support").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	server := exec.CommandContext(t.Context(), program, "-listen", "127.0.0.1:0", "-db", filepath.Join(dir, "shop.db"))
-	server.Stderr = os.Stderr
-	stdout, err := server.StdoutPipe()
-	t.must(err)
-	t.must(server.Start())
-	t.Cleanup(func() { _ = server.Wait() }) // The end of the test has killed it.
-	welcome, err := bufio.NewReader(stdout).ReadString('\n')
-	t.must(err)
-	url := regexp.MustCompile(`http://\S+`).FindString(welcome)
+	url := support.Start(t.T, support.Build(t.T)).URL
 	caller, err := agentgateway.NewClient(url, agentgateway.ClientConfig{Credentials: agentgateway.Bearer("demo-agent")})
 	t.must(err)
 	return shop{t, url, caller}

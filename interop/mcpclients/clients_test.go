@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/connect-agent/connect-agent/interop/internal/node"
+	"github.com/connect-agent/connect-agent/interop/internal/support"
 )
 
 type call struct {
@@ -44,7 +45,7 @@ func officialGo(revision string) client {
 	return func(s *shop, calls ...call) []result {
 		t := s.t
 		session, err := mcp.NewClient(&mcp.Implementation{Name: "interop", Version: "1"}, nil).Connect(t.Context(),
-			&mcp.StreamableClientTransport{Endpoint: s.url + "/mcp", HTTPClient: bearer(agentToken)},
+			&mcp.StreamableClientTransport{Endpoint: s.URL + "/mcp", HTTPClient: bearer(agentToken)},
 			&mcp.ClientSessionOptions{ProtocolVersion: revision})
 		check(t, err)
 		defer session.Close()
@@ -64,13 +65,13 @@ func officialGo(revision string) client {
 // script returns a JavaScript client. With an approver's token, its user follows links to the console.
 func script(file, revision, approver string) client {
 	return func(s *shop, calls ...call) (results []result) {
-		node.Run(s.t, file, arguments{"url": s.url + "/mcp", "token": agentToken, "revision": revision, "approver": approver, "calls": calls}, &results)
+		node.Run(s.t, file, arguments{"url": s.URL + "/mcp", "token": agentToken, "revision": revision, "approver": approver, "calls": calls}, &results)
 		return results
 	}
 }
 
 func TestClients(t *testing.T) {
-	program := buildShop(t)
+	program := support.Build(t)
 	for name, client := range map[string]client{
 		"Go-2025-11-25":         officialGo("2025-11-25"),
 		"Go-2026-07-28":         officialGo("2026-07-28"),
@@ -117,8 +118,7 @@ func refundAcrossARestart(t *testing.T, s *shop, client client) {
 		t.Fatalf("want a denial, a wait and no refund, got %+v", got[1:])
 	}
 
-	s.kill()
-	s.start()
+	s.Restart()
 	if status := s.approve(agentToken, asked.ApprovalID); status != http.StatusUnauthorized {
 		t.Errorf("the agent's approval got the status %d", status)
 	}
