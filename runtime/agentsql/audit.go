@@ -71,7 +71,7 @@ func (s *Store) WriteAudit(ctx context.Context, records []agent.AuditRecord) err
 	if len(records) == 0 {
 		return nil
 	}
-	return s.commits.do(ctx, &write{audit: auditRows(records)})
+	return s.commits.do(ctx, &job{audit: auditRows(records)})
 }
 
 // ReadAudit implements [agent.Store].

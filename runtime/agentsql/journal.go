@@ -53,7 +53,7 @@ func (s *Store) Put(ctx context.Context, record *agent.Record, audit ...agent.Au
 		r.Input = nil
 	}
 	r.Detail, r.Input, r.Output = bytes.Clone(r.Detail), bytes.Clone(r.Input), bytes.Clone(r.Output)
-	return s.commits.do(ctx, &write{record: &r, audit: auditRows(audit)})
+	return s.commits.do(ctx, &job{record: &r, audit: auditRows(audit)})
 }
 
 // Get implements [agent.Store].

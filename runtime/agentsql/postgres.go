@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/connect-agent/connect-agent/internal/sqldb"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -55,11 +55,27 @@ const (
 	serializationFailure = "40001"
 )
 
-type postgresEngine struct{ db *sqldb.DB }
+type postgresEngine struct {
+	pool    *pgxpool.Pool
+	lookUps *batcher
+}
+
+func newPostgresEngine(pool *pgxpool.Pool) *postgresEngine {
+	return &postgresEngine{pool, newBatcher(func(ctx context.Context, batch []*job) error {
+		var pipeline pgx.Batch
+		queueStatements(&pipeline, batch)
+		return pool.SendBatch(ctx, &pipeline).Close()
+	})}
+}
+
+// lookUp shares a round trip with others, so that a burst of calls does not take the whole pool.
+func (e *postgresEngine) lookUp(ctx context.Context, statement string, args []any, row func(scanner) error) error {
+	return e.lookUps.do(ctx, &job{statement: statement, args: args, row: row})
+}
 
 // commit takes one round trip: pgx sends a batch as one implicit transaction.
-func (e postgresEngine) commit(ctx context.Context, batch []*write) error {
-	conn, err := e.db.Pool.Acquire(ctx)
+func (e *postgresEngine) commit(ctx context.Context, batch []*job) error {
+	conn, err := e.pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,13 +85,15 @@ func (e postgresEngine) commit(ctx context.Context, batch []*write) error {
 	var pipeline pgx.Batch
 	pipeline.Queue(batchSettings)
 	if swaps, args := swapAllArgs(batch); args != nil {
-		pipeline.Queue(swapAll, args...).Query(eachInteger(func(position int64) { swaps[position-1].raced = true }))
+		pipeline.Queue(swapAll, args...).Query(func(rows pgx.Rows) error {
+			raced, err := pgx.CollectRows(rows, pgx.RowTo[int])
+			for _, position := range raced {
+				swaps[position-1].raced = true
+			}
+			return err
+		})
 	}
-	for _, w := range batch {
-		if w.statement != "" {
-			pipeline.Queue(w.statement, w.args...).Query(eachInteger(func(n int64) { w.result += n }))
-		}
-	}
+	queueStatements(&pipeline, batch)
 	err = conn.SendBatch(ctx, &pipeline).Close()
 
 	failure, ok := errors.AsType[*pgconn.PgError](err)
@@ -88,29 +106,26 @@ func (e postgresEngine) commit(ctx context.Context, batch []*write) error {
 	return rolledBack{error: err, locked: slices.Contains([]string{lockTimeout, deadlock, serializationFailure}, failure.Code)}
 }
 
-func eachInteger(use func(int64)) func(pgx.Rows) error {
-	return func(rows pgx.Rows) error {
-		var n int64
-		_, err := pgx.ForEachRow(rows, []any{&n}, func() error {
-			use(n)
-			return nil
-		})
-		return err
+func queueStatements(pipeline *pgx.Batch, batch []*job) {
+	for _, j := range batch {
+		if j.statement != "" {
+			pipeline.Queue(j.statement, j.args...).Query(func(rows pgx.Rows) error { return eachRow(rows, j.row) })
+		}
 	}
 }
 
-// swapAllArgs returns the writes that have a record, and the arguments of
+// swapAllArgs returns the jobs that have a record, and the arguments of
 // [swapAll], which are nil if it has nothing to do.
-func swapAllArgs(batch []*write) (swaps []*write, args []any) {
+func swapAllArgs(batch []*job) (swaps []*job, args []any) {
 	var audit []auditRow
 	owners := []int64{}
-	for _, w := range batch {
+	for _, j := range batch {
 		var position int64
-		if w.record != nil {
-			swaps = append(swaps, w)
+		if j.record != nil {
+			swaps = append(swaps, j)
 			position = int64(len(swaps))
 		}
-		for _, row := range w.audit {
+		for _, row := range j.audit {
 			audit, owners = append(audit, row), append(owners, position)
 		}
 	}
@@ -118,22 +133,22 @@ func swapAllArgs(batch []*write) (swaps []*write, args []any) {
 		return nil, nil
 	}
 	return swaps, []any{
-		column(swaps, func(w *write) string { return w.record.Tenant }),
-		column(swaps, func(w *write) string { return w.record.InvocationID }),
-		column(swaps, func(w *write) string { return w.record.ActorID }),
-		column(swaps, func(w *write) int32 { return int32(w.record.Surface) }),
-		column(swaps, func(w *write) int64 { return w.record.Version }),
-		column(swaps, func(w *write) string { return w.record.Capability }),
-		column(swaps, func(w *write) string { return string(w.record.State) }),
-		column(swaps, func(w *write) string { return w.record.ApprovalID }),
-		column(swaps, func(w *write) string { return w.record.JoinKey }),
-		column(swaps, func(w *write) int64 { return micros(w.record.Created) }),
-		column(swaps, func(w *write) int64 { return micros(w.record.Updated) }),
-		column(swaps, func(w *write) int64 { return micros(w.record.Due) }),
-		column(swaps, func(w *write) []byte { return w.record.Detail }),
-		column(swaps, func(w *write) []byte { return w.record.Input }),
-		column(swaps, func(w *write) []byte { return w.record.Output }),
-		column(swaps, func(w *write) string { return w.record.ApprovalType }),
+		column(swaps, func(j *job) string { return j.record.Tenant }),
+		column(swaps, func(j *job) string { return j.record.InvocationID }),
+		column(swaps, func(j *job) string { return j.record.ActorID }),
+		column(swaps, func(j *job) int32 { return int32(j.record.Surface) }),
+		column(swaps, func(j *job) int64 { return j.record.Version }),
+		column(swaps, func(j *job) string { return j.record.Capability }),
+		column(swaps, func(j *job) string { return string(j.record.State) }),
+		column(swaps, func(j *job) string { return j.record.ApprovalID }),
+		column(swaps, func(j *job) string { return j.record.JoinKey }),
+		column(swaps, func(j *job) int64 { return micros(j.record.Created) }),
+		column(swaps, func(j *job) int64 { return micros(j.record.Updated) }),
+		column(swaps, func(j *job) int64 { return micros(j.record.Due) }),
+		column(swaps, func(j *job) []byte { return j.record.Detail }),
+		column(swaps, func(j *job) []byte { return j.record.Input }),
+		column(swaps, func(j *job) []byte { return j.record.Output }),
+		column(swaps, func(j *job) string { return j.record.ApprovalType }),
 		column(audit, func(r auditRow) string { return r.tenant }),
 		column(audit, func(r auditRow) int64 { return r.occurred }),
 		column(audit, func(r auditRow) string { return r.id }),
@@ -155,20 +170,15 @@ func column[Row, Value any](rows []Row, value func(Row) Value) []Value {
 	return values
 }
 
-func (e postgresEngine) query(ctx context.Context, statement string, args []any, row func(scanner) error) error {
-	rows, err := e.db.Pool.Query(ctx, statement, args...)
+func (e *postgresEngine) query(ctx context.Context, statement string, args []any, row func(scanner) error) error {
+	rows, err := e.pool.Query(ctx, statement, args...)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	for rows.Next() {
-		if err := row(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return eachRow(rows, row)
 }
 
-func (postgresEngine) using(string) string { return "" }
+func (*postgresEngine) using(string) string { return "" }
 
-func (postgresEngine) close() {}
+func (e *postgresEngine) close() { e.lookUps.close() }

@@ -57,8 +57,7 @@ func (s *Store) inSteps(ctx context.Context, change, table, condition string, ar
 		statement = change + " WHERE ctid = ANY (ARRAY(SELECT ctid" + some + " FOR UPDATE SKIP LOCKED)) RETURNING 1"
 	}
 	for {
-		w := &write{statement: statement, args: append([]any{int64(pruneRows)}, args...)}
-		if err := s.commits.do(ctx, w); err != nil || w.result < pruneRows {
+		if changed, err := s.change(ctx, "", statement, append([]any{int64(pruneRows)}, args...)...); err != nil || changed < pruneRows {
 			return err
 		}
 	}

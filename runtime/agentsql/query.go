@@ -46,6 +46,7 @@ func addOneOf[T ~string](f *filter, column string, values []T) {
 type selection struct {
 	columns, table, index string
 	filter
+	// order is empty for a look-up of one row.
 	order string
 	limit int
 }
@@ -57,12 +58,14 @@ func selectAll[T any](ctx context.Context, engine engine, q selection, scan func
 		}
 	}
 	statement := "SELECT " + q.columns + " FROM " + q.table + engine.using(q.index) + " WHERE " + strings.Join(q.terms, " AND ")
+	run := engine.lookUp
 	if q.order != "" {
+		run = engine.query
 		statement += " ORDER BY " + q.order + " LIMIT ?"
 		q.args = append(q.args, int64(q.limit))
 	}
 	var all []T
-	err := engine.query(ctx, numbered(statement), q.args, func(row scanner) error {
+	err := run(ctx, numbered(statement), q.args, func(row scanner) error {
 		item, err := scan(row)
 		all = append(all, item)
 		return err
@@ -106,4 +109,14 @@ func parseCursor(cursor string, example ...any) ([]any, error) {
 		}
 	}
 	return values, nil
+}
+
+// change commits a statement that returns integers, and returns their sum.
+func (s *Store) change(ctx context.Context, lock, statement string, args ...any) (int64, error) {
+	j := &job{statement: statement, args: args, lock: lock}
+	j.row = j.addUp
+	if err := s.commits.do(ctx, j); err != nil {
+		return 0, err
+	}
+	return j.sum, nil
 }

@@ -13,9 +13,6 @@ const takeCall = `INSERT INTO agent_rates (name, ends, calls) VALUES ($1, $2, 1)
 
 // Take implements [agent.Store].
 func (s *Store) Take(ctx context.Context, key string, calls int, per time.Duration, now time.Time) (time.Duration, error) {
-	w := &write{statement: takeCall, args: []any{[]byte(key), micros(now.Add(per)), micros(now), int64(calls)}, lock: key}
-	if err := s.commits.do(ctx, w); err != nil {
-		return 0, err
-	}
-	return time.Duration(w.result) * time.Microsecond, nil
+	wait, err := s.change(ctx, key, takeCall, []byte(key), micros(now.Add(per)), micros(now), int64(calls))
+	return time.Duration(wait) * time.Microsecond, err
 }

@@ -40,7 +40,7 @@ var auditInserts = func() (statements []string) {
 
 // commit ignores its context: the wait for the lock has its own limit, and the
 // driver would start a goroutine for each statement.
-func (e *sqliteEngine) commit(_ context.Context, batch []*write) error {
+func (e *sqliteEngine) commit(_ context.Context, batch []*job) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := e.connect(); err != nil {
@@ -66,23 +66,23 @@ func (e *sqliteEngine) connect() (err error) {
 	return err
 }
 
-func (e *sqliteEngine) apply(batch []*write) (err error) {
+func (e *sqliteEngine) apply(batch []*job) (err error) {
 	var audit []auditRow
-	for _, w := range batch {
+	for _, j := range batch {
 		switch {
-		case w.record != nil:
-			statement, args := swap(w.record)
+		case j.record != nil:
+			statement, args := swap(j.record)
 			var changed int64
 			changed, err = e.exec(statement, args...)
-			w.raced = changed == 0
-		case w.statement != "":
-			w.result, err = e.sum(w.statement, w.args)
+			j.raced = changed == 0
+		case j.statement != "":
+			err = e.run(j)
 		}
 		if err != nil {
 			return err
 		}
-		if !w.raced {
-			audit = append(audit, w.audit...)
+		if !j.raced {
+			audit = append(audit, j.audit...)
 		}
 	}
 	return e.insertAudit(audit)
@@ -120,18 +120,20 @@ func (e *sqliteEngine) exec(statement string, args ...any) (int64, error) {
 	return affected(stmt.Exec(args...))
 }
 
-func (e *sqliteEngine) sum(statement string, args []any) (sum int64, err error) {
-	stmt, err := e.prepared(statement)
+func (e *sqliteEngine) run(j *job) error {
+	stmt, err := e.prepared(j.statement)
 	if err != nil {
-		return 0, err
-	}
-	err = eachRow(context.Background(), stmt, args, func(row scanner) error {
-		var n int64
-		err := row.Scan(&n)
-		sum += n
 		return err
-	})
-	return sum, err
+	}
+	return queryPrepared(context.Background(), stmt, j.args, j.row)
+}
+
+// lookUp waits for no lock, so it is not worth the two goroutines that would watch its context.
+func (e *sqliteEngine) lookUp(ctx context.Context, statement string, args []any, row func(scanner) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return e.query(context.Background(), statement, args, row)
 }
 
 func (e *sqliteEngine) query(ctx context.Context, statement string, args []any, row func(scanner) error) error {
@@ -145,21 +147,16 @@ func (e *sqliteEngine) query(ctx context.Context, statement string, args []any, 
 			fresh.Close()
 		}
 	}
-	return eachRow(ctx, stmt.(*sql.Stmt), args, row)
+	return queryPrepared(ctx, stmt.(*sql.Stmt), args, row)
 }
 
-func eachRow(ctx context.Context, stmt *sql.Stmt, args []any, row func(scanner) error) error {
+func queryPrepared(ctx context.Context, stmt *sql.Stmt, args []any, row func(scanner) error) error {
 	rows, err := stmt.QueryContext(ctx, args...)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	for rows.Next() {
-		if err := row(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return eachRow(rows, row)
 }
 
 // SQLite keeps no statistics unless it is told to, and without them it guesses badly.

@@ -25,7 +25,7 @@ var migrations embed.FS
 type Store struct {
 	db      *sqldb.DB
 	engine  engine
-	commits *committer
+	commits *batcher
 }
 
 var _ agent.Store = (*Store)(nil)
@@ -74,11 +74,11 @@ func newStore(ctx context.Context, db *sqldb.DB, opts []Option) (*Store, error) 
 		db.Close()
 		return nil, fmt.Errorf("agentsql: %w", err)
 	}
-	s := &Store{db: db, engine: postgresEngine{db}}
-	if db.Dialect == sqldb.SQLite {
-		s.engine = &sqliteEngine{db: db}
+	s := &Store{db: db, engine: &sqliteEngine{db: db}}
+	if db.Dialect == sqldb.Postgres {
+		s.engine = newPostgresEngine(db.Pool)
 	}
-	s.commits = newCommitter(s.engine)
+	s.commits = newBatcher(s.engine.commit)
 	return s, nil
 }
 
@@ -98,7 +98,8 @@ func Migrations(dialect string, from int64) (string, error) {
 }
 
 // DB returns the database, for the application's own tables and for [Settle].
-// Both dialects take $1 placeholders. [Store.Close] closes it.
+// Both dialects take $1 placeholders. The store uses it too, so leave its limits
+// on connections as they are. [Store.Close] closes it.
 func (s *Store) DB() *sql.DB { return s.db.DB }
 
 // Dialect returns "sqlite" or "postgres".
