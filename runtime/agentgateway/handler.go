@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 	"github.com/connect-agent/connect-agent/gen/agent/v1/agentv1connect"
 	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/internal/wire"
@@ -48,6 +49,7 @@ func NewHandler(rt *agent.Runtime, config Config) (http.Handler, error) {
 	if err := s.check(budget); err != nil {
 		return nil, fmt.Errorf("agentgateway.NewHandler: %w", err)
 	}
+	s.reads = plainReads(rt)
 	limit := rt.Limits().RequestBytes
 	door := wire.Door{
 		Prefix: prefixes[s.surface], Admit: s.admit, Budget: budget,
@@ -76,6 +78,16 @@ func (s *service) check(budget time.Duration) error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+func plainReads(rt *agent.Runtime) map[string]bool {
+	reads := map[string]bool{}
+	for _, c := range rt.Capabilities() {
+		if c.Options.GetSideEffect() < agentv1.SideEffect_SIDE_EFFECT_WRITE && !c.MayNeedApproval {
+			reads[c.Options.GetId()], reads[c.Options.GetToolName()] = true, true
+		}
+	}
+	return reads
 }
 
 // guest is an authenticated request.

@@ -24,6 +24,8 @@ type service struct {
 	authenticate agent.Authenticator
 	// reserve is the end of the budget, which is for the receipt and the audit records.
 	reserve time.Duration
+	// reads has the ids and tool names of the capabilities that never touch the journal.
+	reads map[string]bool
 }
 
 func (s *service) Describe(ctx context.Context, request *agentv1.DescribeRequest) (*agentv1.DescribeResponse, error) {
@@ -36,28 +38,28 @@ func (s *service) Describe(ctx context.Context, request *agentv1.DescribeRequest
 }
 
 func (s *service) Invoke(ctx context.Context, request *agentv1.InvokeRequest) (*agentv1.InvokeResponse, error) {
-	result, err := s.answer(ctx, request.Surface, func(ctx context.Context, caller agent.Caller) agent.Result {
+	result, err := s.answer(ctx, request.Surface, !s.reads[request.Capability], func(ctx context.Context, caller agent.Caller) agent.Result {
 		return caller.Invoke(ctx, s.surface, readCall(request))
 	})
 	return &agentv1.InvokeResponse{Result: result}, err
 }
 
 func (s *service) GetInvocation(ctx context.Context, request *agentv1.GetInvocationRequest) (*agentv1.GetInvocationResponse, error) {
-	result, err := s.answer(ctx, request.Surface, func(ctx context.Context, caller agent.Caller) agent.Result {
+	result, err := s.answer(ctx, request.Surface, true, func(ctx context.Context, caller agent.Caller) agent.Result {
 		return caller.Lookup(ctx, s.surface, request.InvocationId, request.Wait.AsDuration())
 	})
 	return &agentv1.GetInvocationResponse{Result: result}, err
 }
 
 func (s *service) Resume(ctx context.Context, request *agentv1.ResumeRequest) (*agentv1.ResumeResponse, error) {
-	result, err := s.answer(ctx, request.Surface, func(ctx context.Context, caller agent.Caller) agent.Result {
+	result, err := s.answer(ctx, request.Surface, true, func(ctx context.Context, caller agent.Caller) agent.Result {
 		return caller.Resume(ctx, s.surface, request.ApprovalId)
 	})
 	return &agentv1.ResumeResponse{Result: result}, err
 }
 
 func (s *service) Withdraw(ctx context.Context, request *agentv1.WithdrawRequest) (*agentv1.WithdrawResponse, error) {
-	result, err := s.answer(ctx, request.Surface, func(ctx context.Context, caller agent.Caller) agent.Result {
+	result, err := s.answer(ctx, request.Surface, true, func(ctx context.Context, caller agent.Caller) agent.Result {
 		return caller.Withdraw(ctx, s.surface, request.ApprovalId)
 	})
 	return &agentv1.WithdrawResponse{Result: result}, err
@@ -74,32 +76,36 @@ func (s *service) enter(ctx context.Context, surface agent.Surface) (*guest, err
 }
 
 // answer asks the runtime, and has the audit records written, within the budget.
-func (s *service) answer(ctx context.Context, surface agent.Surface, ask func(context.Context, agent.Caller) agent.Result) (*agentv1.Result, error) {
+// A write to the journal outlasts any deadline, so a request that may make one is
+// not waited for past the budget.
+func (s *service) answer(ctx context.Context, surface agent.Surface, journaled bool, ask func(context.Context, agent.Caller) agent.Result) (*agentv1.Result, error) {
 	g, err := s.enter(ctx, surface)
 	if err != nil {
 		return nil, err
 	}
 	end, _ := ctx.Deadline()
-	budget, cancel := context.WithDeadline(context.WithoutCancel(ctx), end)
-	defer cancel()
-
-	// A write to the journal outlasts any deadline, so it is not waited for past the budget.
-	answered := make(chan agent.Result, 1)
-	go func() { answered <- ask(callctx.WithBudget(ctx, end.Add(-s.reserve)), g.caller) }()
-	select {
-	case result := <-answered:
-		s.flush(budget)
-		inbound.Locate(&result, g.origin)
-		return resultMessage(result)
-	case <-budget.Done():
-		return nil, connect.NewError(connect.CodeDeadlineExceeded, "The gateway's budget ran out.")
+	ctx = callctx.WithBudget(ctx, end.Add(-s.reserve))
+	var result agent.Result
+	if journaled {
+		answered := make(chan agent.Result, 1)
+		go func() { answered <- ask(ctx, g.caller) }()
+		select {
+		case result = <-answered:
+		case <-time.After(time.Until(end)):
+			return nil, connect.NewError(connect.CodeDeadlineExceeded, "The gateway's budget ran out.")
+		}
+	} else {
+		result = ask(ctx, g.caller)
 	}
+	s.flush(ctx, end)
+	inbound.Locate(&result, g.origin)
+	return resultMessage(result)
 }
 
 // flush lets the process be frozen after the reply. Its failure changes no result:
 // the records stay queued, and those of an effect were written with its receipt.
-func (s *service) flush(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, flushPatience)
+func (s *service) flush(ctx context.Context, end time.Time) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(time.Until(end), flushPatience))
 	defer cancel()
 	if err := s.rt.Flush(ctx); err != nil {
 		s.rt.Logger().ErrorContext(ctx, "agentgateway: a request was answered before its audit records were written", "cause", err)
