@@ -120,7 +120,7 @@ func TestHandlerSeesTheApprovedCall(t *testing.T) {
 }
 
 func TestStreams(t *testing.T) {
-	onEach(t, func(t *testing.T, service *fixture.Service, bank *fixture.Bank) {
+	onEach(t, func(t *testing.T, _ *fixture.Service, bank *fixture.Bank) {
 		for _, count := range []int{0, 3} {
 			result := call(bank, "bank.list_accounts", fmt.Sprintf(`{"count":%d}`, count))
 			want(t, result, agent.StatusCompleted, "")

@@ -19,7 +19,7 @@ import (
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
-// OwnErrorHeader, in the metadata of a Connect v1 error, tells [Handler] that the
+// OwnErrorHeader in the metadata of a Connect v1 error tells [Handler] that the
 // error is the handler's own. Connect v1 sends no metadata of an error that came
 // from another service, so an interceptor can set it on every error.
 const OwnErrorHeader = "Agent-Own-Error"
