@@ -15,6 +15,10 @@ const settlePatience = time.Hour
 // before it is on disk.
 func (d *dispatch) deliver(ctx context.Context, o *outcome) Result {
 	c := d.call
+	if o.executed && d.claimed.Mode == modeAtomic && d.receipt.Load() == nil {
+		c.rt.log.ErrorContext(ctx, "agent: an atomic handler succeeded without settling its receipt; "+
+			"unless it changed nothing, a crash can repeat its effect", "capability", c.capability.id)
+	}
 	present := ctx.Err() == nil
 	e, wrote, err := d.settle(context.WithoutCancel(ctx), d.claimed, o, present)
 	if err != nil {
