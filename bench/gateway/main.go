@@ -41,7 +41,7 @@ func main() {
 	flag.Parse()
 	var err error
 	if *serving != "" {
-		err = contest.Serve(context.Background(), *profile, handler)
+		err = contest.Serve(context.Background(), *profile, *serving != "plain", handler)
 	} else {
 		err = compare(context.Background())
 	}

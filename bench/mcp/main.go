@@ -137,7 +137,7 @@ func serve(ctx context.Context) error {
 	if i < 0 {
 		return fmt.Errorf("no server is named %q", *serving)
 	}
-	return contest.Serve(ctx, *profile, func(_ *connect.Server, rt *agent.Runtime) (http.Handler, error) {
+	return contest.Serve(ctx, *profile, i == 0, func(_ *connect.Server, rt *agent.Runtime) (http.Handler, error) {
 		return contenders[i].handler(ctx, rt)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -117,11 +118,16 @@ func (s *server) callForSDK(ctx context.Context, c client, request *mcp.CallTool
 	return result, nil
 }
 
+// promptTimeout is how long a user has to follow or decline the link.
+const promptTimeout = 5 * time.Minute
+
 // elicitInSession asks a client of the revisions in which a server sends requests
 // of its own. If that fails, the model is told of the approval as it is without elicitation.
 func (s *server) elicitInSession(ctx context.Context, c client, session *mcp.ServerSession, call *toolCall, first answer) (answer, *jsonrpc.Error) {
 	first.elicit.ElicitationID = rand.Text()
-	response, _ := session.Elicit(ctx, first.elicit)
+	asking, cancel := context.WithTimeout(ctx, promptTimeout)
+	defer cancel()
+	response, _ := session.Elicit(asking, first.elicit)
 	call.state, call.opened = first.state, accepted(response)
 	if call.opened {
 		defer session.NotifyElicitationComplete(ctx, &mcp.ElicitationCompleteParams{ElicitationID: first.elicit.ElicitationID}) //nolint:errcheck // It only lets the client close its prompt.

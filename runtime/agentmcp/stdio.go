@@ -25,6 +25,9 @@ const drainTimeout = 10 * time.Second
 // Approvals link to the console only if [agent.Config.ConsoleURL] is absolute.
 func ServeStdio(ctx context.Context, rt *agent.Runtime, actor agent.Actor, config Config, in io.ReadCloser, out io.Writer) error {
 	s, err := newServer(rt, config)
+	if actor.ID == "" {
+		err = errors.Join(err, errors.New("the actor has no ID"))
+	}
 	if err != nil {
 		return fmt.Errorf("agentmcp.ServeStdio: %w", err)
 	}

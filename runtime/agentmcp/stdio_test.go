@@ -28,3 +28,11 @@ func TestStdioAnswersAllThatItHasRead(t *testing.T) {
 		}
 	}
 }
+
+func TestStdioNeedsAnActor(t *testing.T) {
+	t.Parallel()
+	err := ServeStdio(t.Context(), fixture.New(t).Runtime, agent.Actor{}, Config{}, io.NopCloser(strings.NewReader("")), io.Discard)
+	if err == nil || !strings.Contains(err.Error(), "no ID") {
+		t.Errorf("got %v", err)
+	}
+}

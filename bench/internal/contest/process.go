@@ -70,8 +70,9 @@ func (p *Process) Stop() {
 }
 
 // Serve is the other side of [Start]. It serves a handler made from the workload,
-// and writes a CPU profile if that is named.
-func Serve(ctx context.Context, profile string, newHandler func(*connect.Server, *agent.Runtime) (http.Handler, error)) error {
+// and writes a CPU profile if that is named. A server that is not governed lets go
+// of the runtime, so that its garbage collector does not have that to scan.
+func Serve(ctx context.Context, profile string, governed bool, newHandler func(*connect.Server, *agent.Runtime) (http.Handler, error)) error {
 	dir, err := os.MkdirTemp("", "bench")
 	if err != nil {
 		return err
@@ -86,9 +87,15 @@ func Serve(ctx context.Context, profile string, newHandler func(*connect.Server,
 	if err != nil {
 		return err
 	}
-	defer rt.Close(ctx)
 	handler, err := newHandler(server, rt)
 	if err != nil {
+		return err
+	}
+	flush := func(context.Context) error { return nil }
+	if governed {
+		flush = rt.Flush
+		defer rt.Close(ctx)
+	} else if err := rt.Close(ctx); err != nil {
 		return err
 	}
 	if profile != "" {
@@ -113,7 +120,7 @@ func Serve(ctx context.Context, profile string, newHandler func(*connect.Server,
 			return nil
 		}
 		// Audit records that are still queued belong to the calls just made.
-		if err := rt.Flush(ctx); err != nil {
+		if err := flush(ctx); err != nil {
 			return err
 		}
 		fmt.Println(int64(measure.CPU()))
