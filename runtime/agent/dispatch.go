@@ -139,6 +139,8 @@ func (c *call) endProgress() {
 	c.progress.ended = true
 }
 
+var errNoReceipt = errors.New("a crash would repeat its effect; call Settle in its transaction, with the handler's context")
+
 // outcome reads what guard.run returned, and logs what it conceals.
 func (d *dispatch) outcome(ctx context.Context, err error) *outcome {
 	c := d.call
@@ -151,6 +153,9 @@ func (d *dispatch) outcome(ctx context.Context, err error) *outcome {
 		c.rt.logCause(ctx, "a call was refused", c.capability, nil, err)
 		return &outcome{err: failure(CodeUnavailable, "Too many earlier calls are still running (Limits.StuckCalls). Nothing was done; try again later.")}
 	case err == nil:
+		if d.claimed != nil && d.claimed.Mode == modeAtomic && d.receipt.Load() == nil {
+			c.rt.logCause(ctx, "an atomic handler succeeded without settling", c.capability, nil, errNoReceipt)
+		}
 		return &outcome{executed: true, output: d.output, err: d.output.withheld, trueCode: d.output.trueCode}
 	case clean != nil:
 		return &outcome{refused: clean.Code != CodeUnavailable, unclear: d.unclear, err: c.showable(clean)}

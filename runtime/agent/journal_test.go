@@ -254,6 +254,42 @@ func TestResultIsNotAcknowledgedBeforeItIsStored(t *testing.T) {
 	wantRuns(t, b, 1)
 }
 
+// lostAck loses the reply to the first write of a result.
+type lostAck struct {
+	agent.Store
+	lost atomic.Bool
+}
+
+func (s *lostAck) Put(ctx context.Context, record *agent.Record, audit ...agent.AuditRecord) error {
+	err := s.Store.Put(ctx, record, audit...)
+	if err == nil && record.State == agent.StateCompleted && !s.lost.Swap(true) {
+		return errDropped
+	}
+	return err
+}
+
+func TestResultWhoseWriteWasInDoubtIsStillJoined(t *testing.T) {
+	t.Parallel()
+	b := fixture.New(t, func(config *agent.Config) { config.Store = &lostAck{Store: config.Store} })
+	want(t, invoke(t.Context(), b, "bank.transfer", "", small), agent.StatusOutcomeUnknown, "")
+	if err := b.Runtime.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if again := want(t, invoke(t.Context(), b.Replica(), "bank.transfer", "", small), agent.StatusCompleted, ""); !again.Earlier {
+		t.Error("the result is not said to be the earlier call's")
+	}
+	wantRuns(t, b, 1)
+}
+
+func TestAtomicHandlerWithoutAReceiptIsReported(t *testing.T) {
+	t.Parallel()
+	b := fixture.New(t)
+	want(t, invoke(t.Context(), b, "bank.book", "c1", small), agent.StatusCompleted, "")
+	if !strings.Contains(b.Logs(), "without settling") {
+		t.Errorf("the log is %q", b.Logs())
+	}
+}
+
 func TestWithheldOutputStillSaysThatTheEffectHappened(t *testing.T) {
 	t.Parallel()
 	b := fixture.New(t, func(c *agent.Config) { c.Limits.ResultBytes = 100 })

@@ -28,9 +28,8 @@ func (d *dispatch) deliver(ctx context.Context, o *outcome) Result {
 	if !wrote {
 		return c.stored(ctx, e)
 	}
-	if key := d.claimed.JoinKey; key != "" && e.JoinKey == "" && !e.Released && ctx.Err() != nil {
-		// The caller left during the write, so its retry must still find this result.
-		_ = c.rt.journal.put(ctx, e.joinable(key, c.rt.now()))
+	if ctx.Err() != nil {
+		d.uncollect(ctx, e) // The caller left during the write.
 	}
 	result := c.rt.resultOf(e)
 	switch {
@@ -43,6 +42,14 @@ func (d *dispatch) deliver(ctx context.Context, o *outcome) Result {
 		result.Status, result.Error = StatusFailed, &err
 	}
 	return result
+}
+
+// uncollect lets a retry join a result that was written as delivered, and was not.
+func (d *dispatch) uncollect(ctx context.Context, e *entry) {
+	key, rt := d.claimed.JoinKey, d.call.rt
+	if key != "" && e != nil && e.Owner == d.claimed.Owner && e.finished() && e.JoinKey == "" && !e.Released {
+		_ = rt.journal.put(ctx, e.joinable(key, rt.now()))
+	}
 }
 
 // settle writes the outcome over e, which is the claim's own version, or nil to
@@ -91,24 +98,26 @@ func (d *dispatch) maySettle(e *entry, o *outcome) bool {
 }
 
 // persist settles a claim that nobody waits for, for as long as the store is down.
-func (d *dispatch) persist(ctx context.Context, o *outcome) {
+// It returns the record as it then stands, or nil.
+func (d *dispatch) persist(ctx context.Context, o *outcome) *entry {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settlePatience)
 	defer cancel()
 	defer context.AfterFunc(d.call.rt.life, cancel)()
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		if _, _, err := d.settle(ctx, nil, o, false); err == nil {
-			return
+		if e, _, err := d.settle(ctx, nil, o, false); err == nil {
+			return e
 		}
 		if !sleep(ctx, pause) {
 			d.call.rt.log.ErrorContext(ctx, "agent: a result could not be recorded",
 				"capability", d.claimed.Capability, "invocation_id", d.claimed.InvocationID, "executed", o.executed)
-			return
+			return nil
 		}
 	}
 }
 
+// settleLater follows a write that failed, and that may have happened all the same.
 func (d *dispatch) settleLater(ctx context.Context, o *outcome) {
-	d.call.rt.work.Go(func() { d.persist(ctx, o) })
+	d.call.rt.work.Go(func() { d.uncollect(ctx, d.persist(ctx, o)) })
 }
 
 // announceReceipt passes on what a handler's own transaction wrote, once.
