@@ -1,10 +1,13 @@
 BUF := go tool -modfile=tools/buf.mod buf
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod examples/*/go.mod))
 
-.PHONY: test lint generate deps
+.PHONY: test crash lint generate deps
 
 test:
 	@set -e; for module in $(MODULES); do go test -C $$module $(TESTFLAGS) ./...; done
+
+crash:
+	go test ./internal/crashtest -run TestCrashes -v -timeout 30m -calls 10000
 
 lint: deps
 	$(BUF) lint
