@@ -207,15 +207,16 @@ func (w window) has(selector string) bool {
 	return perform(w, chromedp.Evaluate[bool](fmt.Sprintf("document.querySelector(%q) !== null", selector)))
 }
 
+// click finds and clicks in one step, because the page may replace an element between two.
 func (w window) click(selector string) {
 	w.Helper()
-	w.do(chromedp.Click(chromedp.CSS(selector)))
+	w.until(fmt.Sprintf("[...document.querySelectorAll(%q)].some((element) => !element.disabled && (element.click(), true))", selector))
 }
 
 func (w window) say(text string) {
 	w.Helper()
 	w.do(chromedp.SendKeys(chromedp.CSS("#request"), text))
-	w.click("#send:enabled")
+	w.click("#send")
 }
 
 // hear waits until the chat is idle, and has a text.
@@ -228,7 +229,7 @@ func (w window) hear(text string) {
 func (w window) requestPayment(invoice string) string {
 	w.Helper()
 	w.click("#" + invoice + " .number")
-	w.click("#pay:enabled")
+	w.click("#pay")
 	w.await(".interrupt a")
 	return perform(w, chromedp.Evaluate[string](`document.querySelector(".interrupt a").href`))
 }
@@ -239,11 +240,11 @@ func (s *system) approve(address string) {
 	w := s.open(address)
 	if w.has("#sign-in") {
 		w.do(chromedp.SendKeys(chromedp.CSS("[name=token]"), "demo-finance"))
-		w.click("#sign-in")
+		w.do(chromedp.Click(chromedp.CSS("#sign-in")))
 	}
 	w.do(chromedp.WaitVisible(chromedp.CSS("[value=approve]")))
 	w.screenshot("console")
-	w.click("[value=approve]")
+	w.do(chromedp.Click(chromedp.CSS("[value=approve]")))
 	hosttest.Eventually(s, "the decision", func() bool {
 		return s.count("agent_journal WHERE approval_id = $1 AND state <> 'awaiting'", path.Base(address)) == 1
 	})

@@ -67,7 +67,7 @@ func (w window) tabID() string {
 func (w window) highlightHeld() *agentv1.FinishTabCallRequest {
 	w.Helper()
 	w.intercept("/FinishTabCall")
-	w.click("#highlight:enabled")
+	w.click("#highlight")
 	answer := new(agentv1.FinishTabCallRequest)
 	if err := proto.Unmarshal(w.held(), answer); err != nil {
 		w.Fatal(err)
@@ -162,7 +162,7 @@ func TestRefusals(t *testing.T) {
 		w := s.invoices("bob", "private")
 		w.say("Read INV-1003")
 		w.hear("You have no access to this thread.")
-		if after := alice.Ask(t, "private", nil); w.has("#log .assistant, #log .user") || len(after.Messages) != len(before.Messages)+1 {
+		if after := alice.Ask(t, "private", nil); w.has("#log .assistant, #log .user") || !reflect.DeepEqual(after.Messages, before.Messages) {
 			t.Errorf("Bob saw or changed the thread:\n%s", after.Text)
 		}
 	})

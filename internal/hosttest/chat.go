@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/connect-agent/connect-agent/runtime/agent"
@@ -34,11 +35,21 @@ func (u User) Do(r *http.Request) (*http.Response, error) {
 
 // Message is a message of a thread, as a client holds it.
 type Message struct {
-	ID         string            `json:"id"`
-	Role       string            `json:"role"`
-	Content    string            `json:"content"`
-	ToolCalls  []json.RawMessage `json:"toolCalls,omitempty"`
-	ToolCallID string            `json:"toolCallId,omitempty"`
+	ID         string     `json:"id"`
+	Role       string     `json:"role"`
+	Content    string     `json:"content"`
+	ToolCalls  []ToolCall `json:"toolCalls,omitempty"`
+	ToolCallID string     `json:"toolCallId,omitempty"`
+}
+
+// ToolCall is a call within a [Message].
+type ToolCall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
 }
 
 // Interrupt is a suspended call.
@@ -49,7 +60,7 @@ type Interrupt struct {
 
 // Event is any AG-UI event.
 type Event struct {
-	Type, Code, Message                                 string
+	Type, Code, Message, ParentMessageID                string
 	MessageID, ToolCallID, Delta, Content, ToolCallName string
 	Messages                                            []Message
 	Outcome                                             struct{ Interrupts []Interrupt }
@@ -61,7 +72,7 @@ type Transcript struct {
 	// Code is that of a refusal or of a RUN_ERROR.
 	Code   string
 	Events []Event
-	// Messages is the last snapshot, with the texts and tool results that followed it.
+	// Messages is the last snapshot, with all that followed it.
 	Messages   []Message
 	Interrupts []Interrupt
 	// Text is the whole response.
@@ -146,11 +157,21 @@ func (t *Transcript) apply(e Event) {
 	t.Events, t.Code, t.Interrupts = append(t.Events, e), e.Code, e.Outcome.Interrupts
 	switch e.Type {
 	case "MESSAGES_SNAPSHOT":
-		t.Messages = e.Messages
+		t.Messages = slices.Clone(e.Messages)
 	case "TEXT_MESSAGE_START":
 		t.Messages = append(t.Messages, Message{ID: e.MessageID, Role: "assistant"})
 	case "TEXT_MESSAGE_CONTENT":
 		t.Messages[len(t.Messages)-1].Content += e.Delta
+	case "TOOL_CALL_START":
+		if t.Messages[len(t.Messages)-1].ID != e.ParentMessageID {
+			t.Messages = append(t.Messages, Message{ID: e.ParentMessageID, Role: "assistant"})
+		}
+		last, call := &t.Messages[len(t.Messages)-1], ToolCall{ID: e.ToolCallID, Type: "function"}
+		call.Function.Name = e.ToolCallName
+		last.ToolCalls = append(last.ToolCalls, call)
+	case "TOOL_CALL_ARGS":
+		calls := t.Messages[len(t.Messages)-1].ToolCalls
+		calls[len(calls)-1].Function.Arguments += e.Delta
 	case "TOOL_CALL_RESULT":
 		t.Messages = append(t.Messages, Message{ID: e.MessageID, Role: "tool", Content: e.Content, ToolCallID: e.ToolCallID})
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/connect-agent/connect-agent/runtime/agent"
 	"github.com/connect-agent/connect-agent/runtime/agenthost"
 )
 
@@ -44,18 +45,25 @@ func Next(history []agenthost.Message) agenthost.Message {
 }
 
 // Loop is the least loop, around [Next].
-func Loop(ctx context.Context, run *agenthost.Run) error {
-	for {
-		if _, err := run.Tools(ctx); err != nil {
-			return err
-		}
-		step, err := run.Step(ctx, Next(run.History()))
-		if err != nil || len(step.ToolCalls) == 0 {
-			return err
-		}
-		for _, call := range step.ToolCalls {
-			if _, err := run.Call(ctx, call); err != nil && !errors.Is(err, agenthost.ErrSuspended) {
+var Loop = Watched(func(context.Context, []*agent.Descriptor) {})
+
+// Watched is [Loop] with a function that is shown the tools of each step.
+func Watched(watch func(context.Context, []*agent.Descriptor)) agenthost.Loop {
+	return func(ctx context.Context, run *agenthost.Run) error {
+		for {
+			tools, err := run.Tools(ctx)
+			if err != nil {
 				return err
+			}
+			watch(ctx, tools)
+			step, err := run.Step(ctx, Next(run.History()))
+			if err != nil || len(step.ToolCalls) == 0 {
+				return err
+			}
+			for _, call := range step.ToolCalls {
+				if _, err := run.Call(ctx, call); err != nil && !errors.Is(err, agenthost.ErrSuspended) {
+					return err
+				}
 			}
 		}
 	}

@@ -14,8 +14,8 @@ type runInput struct {
 	RunID          string                     `json:"runId"`
 	ParentRunID    string                     `json:"parentRunId"`
 	Messages       []uiMessage                `json:"messages"`
-	Tools          []json.RawMessage          `json:"tools"`
-	Context        []json.RawMessage          `json:"context"`
+	Tools          []struct{}                 `json:"tools"`
+	Context        []struct{}                 `json:"context"`
 	State          map[string]json.RawMessage `json:"state"`
 	ForwardedProps json.RawMessage            `json:"forwardedProps"`
 	Resume         []struct {

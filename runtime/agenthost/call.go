@@ -96,8 +96,7 @@ func (r *Run) attempt(ctx context.Context, c *call) error {
 
 func (r *Run) attemptOnBackend(ctx context.Context, c *call) error {
 	if r.thread.Unknown[c.signature()] {
-		return r.conclude(ctx, c, failure(agent.CodeConflict,
-			"An identical call in this turn may have had its effect, so this one was not made. Tell the user."))
+		return r.conclude(ctx, c, notAgain())
 	}
 	result, err := r.send(ctx, c)
 	if err == nil && result.Status == agent.StatusOutcomeUnknown {
@@ -107,6 +106,10 @@ func (r *Run) attemptOnBackend(ctx context.Context, c *call) error {
 		return err
 	}
 	return r.record(ctx, c, result)
+}
+
+func notAgain() agent.Result {
+	return failure(agent.CodeConflict, "An identical call in this turn may have had its effect, so this one was not made. Tell the user.")
 }
 
 // record concludes a call, or saves what it waits for.

@@ -162,8 +162,6 @@ func (h *Host) tryTake(ctx context.Context, request *chatRequest) (*follower, er
 	switch {
 	case err != nil:
 		return nil, err
-	case message != nil && len(request.Resume) > 0:
-		return nil, badTurn("A request has a new message or resumes a run, and not both.")
 	case message != nil:
 		f.history = append(slices.Clip(history), *message)
 		return f, h.startTurn(ctx, t, request, continuation{history: history, message: []Message{*message}})

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
+	"github.com/connect-agent/connect-agent/internal/shape"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 	"github.com/connect-agent/connect-agent/runtime/agentsql"
 )
@@ -109,7 +112,9 @@ func (c *Config) setDefaults() error {
 	if c.Limits.Lease < 3*c.Limits.Poll {
 		return errors.New("Limits.Lease must be at least three times Limits.Poll, or leases would lapse between renewals")
 	}
-	c.Dialect = cmp.Or(c.Dialect, agent.DialectOpenAI)
+	if c.Dialect = cmp.Or(c.Dialect, agent.DialectOpenAI); !slices.Contains(shape.Dialects(), c.Dialect) {
+		return fmt.Errorf("the dialect %q is unknown; the dialects are %v", c.Dialect, shape.Dialects())
+	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return nil
 }

@@ -32,6 +32,9 @@ func (r *Run) attemptOnPage(ctx context.Context, c *call, o *offer) error {
 		c.Bound = live.Bound
 		return r.attemptOnBackend(ctx, c)
 	}
+	if r.thread.Unknown[c.signature()] {
+		return r.conclude(ctx, c, notAgain())
+	}
 	request, err := r.prepare(ctx, c, page, capability)
 	if err != nil {
 		return r.conclude(ctx, c, r.refusalOf(ctx, err))

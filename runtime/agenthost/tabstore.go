@@ -143,7 +143,7 @@ func (h *Host) watchTabs() {
 	var renewed, pruned time.Time
 	for pause(ctx, nil, h.limits.Poll) {
 		keys, err := h.db.keys(ctx, `SELECT t.id FROM agent_host_tab_calls c JOIN agent_host_tabs t ON t.id = c.tab
-			WHERE c.state = 'pending' AND t.host = $1`, h.id)
+			WHERE c.state = 'pending' AND c.deadline > $2 AND t.host = $1`, h.id, in(0))
 		h.report(ctx, "the calls to tabs could not be read", err)
 		for _, key := range keys {
 			h.signals.send(key)

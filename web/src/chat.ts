@@ -88,13 +88,13 @@ export class Chat {
     return new Promise((resolve) => {
       let request = first;
       let failures = 0;
-      const taken = () => {
+      const answered = (taken: boolean) => {
         request = {};
-        resolve(true);
+        resolve(taken);
       };
       const keepAsking = async () => {
         while (!signal.aborted) {
-          const ended = await this.#stream(request, signal, taken).catch(() => false);
+          const ended = await this.#stream(request, signal, answered).catch(() => false);
           if (ended && this.#state.status === "idle") {
             return;
           }
@@ -107,7 +107,7 @@ export class Chat {
   }
 
   /** Makes one request, and reports whether it came to a proper end. */
-  async #stream(request: Request, parent: AbortSignal, taken: () => void): Promise<boolean> {
+  async #stream(request: Request, parent: AbortSignal, answered: (taken: boolean) => void): Promise<boolean> {
     const { transport, threadId, tab } = this.#options;
     const { signal, alive, stop } = watchdog(parent);
     const forwardedProps = { tabId: tab?.id, wait: this.#state.status === "suspended" };
@@ -118,13 +118,16 @@ export class Chat {
       );
       if (response.status >= 400 && response.status < 500) {
         const refusal = await response.json().catch(() => ({ code: "REFUSED", message: `HTTP ${response.status}` }));
-        this.#set({ status: "idle", interrupts: [], error: new ChatError(refusal.code, refusal.message) });
+        // A run that another tab began is followed.
+        const status = refusal.code === "THREAD_BUSY" ? "running" : "idle";
+        this.#set({ status, interrupts: [], error: new ChatError(refusal.code, refusal.message) });
+        answered(false);
         return true;
       }
       if (!response.ok || !response.body) {
         return false;
       }
-      taken();
+      answered(true);
       for await (const event of read(response.body, alive)) {
         signal.throwIfAborted();
         if (event.type === "RUN_FINISHED") {
