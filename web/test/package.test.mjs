@@ -37,7 +37,9 @@ test("the packed library installs elsewhere, without React, and is typed by the 
   // The peers are packed from this installation, so that no registry is needed.
   const peers = ["@bufbuild/protobuf", "@connectrpc/connect", "@connectrpc/connect-web"];
   const folders = [web, ...peers.map((peer) => join(web, "node_modules", peer))];
-  const tarballs = run("npm", "pack", "--ignore-scripts", ...folders).trim().split("\n");
+  const tarballs = run("npm", "pack", "--ignore-scripts", ...folders)
+    .trim()
+    .split("\n");
   writeFileSync(join(dir, "package.json"), '{"type":"module"}');
   run("npm", "install", "--offline", "--no-audit", ...tarballs);
   assert.equal(existsSync(join(dir, "node_modules/react")), false);

@@ -8,7 +8,7 @@ import { Backend, Page, RowSchema } from "./gen/page_pb.js";
 import { connect } from "./host.mjs";
 
 const window = new Window();
-Object.assign(globalThis, { window, IS_REACT_ACT_ENVIRONMENT: true });
+Object.assign(globalThis, { window, document: window.document, IS_REACT_ACT_ENVIRONMENT: true });
 globalThis.navigator ??= window.navigator;
 const { createRoot } = await import("react-dom/client");
 
@@ -31,7 +31,10 @@ test("the hooks register on mount, follow each render and unregister on unmount"
   assert.deepEqual([mounted.length, mounted[0].unavailable, mounted[1].bound], [2, "Loading.", '{"invoice_id":"a"}']);
 
   const updated = await render({ id: "b" });
-  assert.deepEqual([updated[0].id, updated[0].unavailable, updated[1].bound], [mounted[0].id, "", '{"invoice_id":"b"}']);
+  assert.deepEqual(
+    [updated[0].id, updated[0].unavailable, updated[1].bound],
+    [mounted[0].id, "", '{"invoice_id":"b"}'],
+  );
   assert.equal(fromBinary(RowSchema, (await host.call({})).output).id, "b");
 
   assert.deepEqual(await render(null), []);
