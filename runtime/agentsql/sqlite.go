@@ -151,7 +151,7 @@ func (e *sqliteEngine) query(ctx context.Context, statement string, args []any, 
 }
 
 func queryPrepared(ctx context.Context, stmt *sql.Stmt, args []any, row func(scanner) error) error {
-	rows, err := stmt.QueryContext(ctx, args...)
+	rows, err := stmt.QueryContext(ctx, args...) //nolint:rowserrcheck // eachRow checks it.
 	if err != nil {
 		return err
 	}
