@@ -29,6 +29,18 @@ func ParseURL(base string) (*url.URL, error) {
 // Client is an HTTP client that follows no redirect and repeats no request.
 type Client struct{ http http.Client }
 
+// transports are shared, by h2c, so that a client for each user does not leave a connection for each.
+var transports = map[bool]*http.Transport{false: newTransport(false), true: newTransport(true)}
+
+func newTransport(h2c bool) *http.Transport {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 128, IdleConnTimeout: 30 * time.Second}
+	if h2c {
+		transport.Protocols = new(http.Protocols)
+		transport.Protocols.SetUnencryptedHTTP2(true)
+	}
+	return transport
+}
+
 // NewClient takes the settings of client. If that is nil, h2c says whether to
 // speak HTTP/2 without TLS.
 func NewClient(client *http.Client, h2c bool) *Client {
@@ -36,12 +48,7 @@ func NewClient(client *http.Client, h2c bool) *Client {
 	if client != nil {
 		c.http = *client
 	} else {
-		transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 128, IdleConnTimeout: 30 * time.Second}
-		if h2c {
-			transport.Protocols = new(http.Protocols)
-			transport.Protocols.SetUnencryptedHTTP2(true)
-		}
-		c.http.Transport = transport
+		c.http.Transport = transports[h2c]
 	}
 	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return c
