@@ -51,3 +51,11 @@ func FuzzTextLosesAndHidesNothing(f *testing.F) {
 		}
 	})
 }
+
+func TestJSONKeepsTheValueAndShowsEveryCharacter(t *testing.T) {
+	text := "{\n  \"k\u200b\": \"Zoë \u202e\u009b\x7f\U000e0041 \\n\"\n}"
+	want := "{\n" + `  "k\u200b": "Zoë \u202e\u009b\u007f\udb40\udc41 \n"` + "\n}"
+	if got := string(visible.JSON([]byte(text))); got != want {
+		t.Errorf("got %+q, want %+q", got, want)
+	}
+}
