@@ -77,7 +77,11 @@ func (w way) connect(t *testing.T, bank *fixture.Bank, actor agent.Actor, config
 		clientIn, serverOut := io.Pipe()
 		done := make(chan error, 1)
 		go func() { done <- ServeStdio(t.Context(), bank.Runtime, actor, config, serverIn, serverOut) }()
-		t.Cleanup(func() { <-done })
+		t.Cleanup(func() {
+			if err := <-done; err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, io.ErrClosedPipe) {
+				t.Errorf("the server ended with %v", err)
+			}
+		})
 		transport = &mcp.IOTransport{Reader: clientIn, Writer: clientOut}
 	} else {
 		transport = &mcp.StreamableClientTransport{Endpoint: listen(t, bank, config), HTTPClient: fixture.Client(actor.Credentials)}
