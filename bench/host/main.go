@@ -62,6 +62,7 @@ func measureAll(ctx context.Context) error {
 		func() error { return each(0, tabs, func(i int) error { return s.connect(ctx, i) }) },
 		func() error { return s.printMemory(fmt.Sprint("and ", tabs, " tabs")) },
 		func() error { return s.wake(ctx, approvals) },
+		func() error { return s.printMemory("after the wake-ups") },
 	} {
 		if err := stage(); err != nil {
 			return err

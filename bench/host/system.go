@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/connect-agent/connect-agent/bench/internal/measure"
 	"github.com/connect-agent/connect-agent/gen/agent/v1/agentv1connect"
 	"github.com/connect-agent/connect-agent/internal/fixture"
 	"github.com/connect-agent/connect-agent/internal/hosttest"
@@ -111,8 +112,8 @@ func serveHost(ctx context.Context) error {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
-		fmt.Printf("%.1f MiB of heap and stacks, %.1f MiB held from the system, %d goroutines\n",
-			mebibytes(stats.HeapAlloc+stats.StackInuse), mebibytes(stats.Sys-stats.HeapReleased), runtime.NumGoroutine())
+		fmt.Printf("%.1f MiB of heap and stacks, %.1f MiB held from the system, %d goroutines; %v of CPU so far\n",
+			mebibytes(stats.HeapAlloc+stats.StackInuse), mebibytes(stats.Sys-stats.HeapReleased), runtime.NumGoroutine(), rounded(measure.CPU()))
 	}
 	return host.Close(ctx)
 }

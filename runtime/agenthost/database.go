@@ -54,6 +54,21 @@ func (db *database) change(ctx context.Context, statement string, args ...any) (
 	return changed, err
 }
 
+// transact commits the statements, unless they return an error.
+func (db *database) transact(ctx context.Context, statements func(context.Context, *sql.Tx) error) error {
+	return db.write(ctx, func(ctx context.Context) error {
+		tx, err := db.sql.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback() //nolint:errcheck // It follows a commit or another error.
+		if err := statements(ctx, tx); err != nil {
+			return err
+		}
+		return tx.Commit()
+	})
+}
+
 func metRow(result sql.Result, err error) (bool, error) {
 	if err != nil {
 		return false, err

@@ -1,6 +1,7 @@
 package agenthost
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -106,14 +107,24 @@ var errFenced = errors.New("agenthost: another owner has the thread")
 
 // thread reads a head. One that does not exist is idle, at version 0.
 func (db *database) thread(ctx context.Context, key string) (*thread, error) {
-	t := &thread{key: key, state: idle}
-	return t, db.each(ctx, func(rows *sql.Rows) error {
+	found, err := db.threads(ctx, `id = $1`, key)
+	if len(found) == 0 {
+		return &thread{key: key, state: idle}, err
+	}
+	return found[0], err
+}
+
+func (db *database) threads(ctx context.Context, where string, args ...any) (found []*thread, err error) {
+	err = db.each(ctx, func(rows *sql.Rows) error {
+		t := new(thread)
 		var turn []byte
-		if err := rows.Scan(&t.version, &t.state, &t.due, &t.length, &turn); err != nil {
+		if err := rows.Scan(&t.key, &t.version, &t.state, &t.due, &t.length, &turn); err != nil {
 			return err
 		}
+		found = append(found, t)
 		return json.Unmarshal(turn, &t.turn)
-	}, `SELECT version, state, coalesce(due, 0), length, turn FROM agent_host_threads WHERE id = $1`, key)
+	}, `SELECT id, version, state, coalesce(due, 0), length, turn FROM agent_host_threads WHERE `+where, args...)
+	return found, err
 }
 
 // messages reads those of a head from a position on.
@@ -160,29 +171,18 @@ func (db *database) save(ctx context.Context, t *thread, messages ...Message) er
 	if t.state == suspended {
 		checkpoint = t.checkpoint
 	}
-	return db.write(ctx, func(ctx context.Context) error {
-		tx, err := db.sql.BeginTx(ctx, nil)
-		if err != nil {
-			return err
-		}
-		defer tx.Rollback() //nolint:errcheck // It follows a commit or another error.
+	err = db.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		won, err := metRow(tx.ExecContext(ctx, statement,
 			t.key, t.version+1, string(t.state), t.owner, due, t.RunID, t.length+len(messages), turn, checkpoint))
-		if err != nil {
-			return err
+		if err != nil || !won {
+			return cmp.Or(err, errFenced)
 		}
-		if !won {
-			return errFenced
-		}
-		if err := appendMessages(ctx, tx, t, messages); err != nil {
-			return err
-		}
-		if err := tx.Commit(); err != nil {
-			return err
-		}
-		t.version, t.length = t.version+1, t.length+len(messages)
-		return nil
+		return appendMessages(ctx, tx, t, messages)
 	})
+	if err == nil {
+		t.version, t.length = t.version+1, t.length+len(messages)
+	}
+	return err
 }
 
 func appendMessages(ctx context.Context, tx *sql.Tx, t *thread, messages []Message) error {

@@ -2,10 +2,12 @@ package agenthost
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"log/slog"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,8 +20,8 @@ import (
 const (
 	dueSignal    = "due"
 	firstRecheck = time.Second
-	// dueBatch and dueWorkers bound the threads that are read, and looked after, at once.
-	dueBatch, dueWorkers = 256, 32
+	// dueWorkers bounds the threads that are looked after at once.
+	dueWorkers = 32
 	// lookTimeout bounds a look at the backend.
 	lookTimeout = 30 * time.Second
 	// runPrefix starts the correlation id of a host's calls.
@@ -35,38 +37,45 @@ func (h *Host) watchThreads() {
 	workers.SetLimit(dueWorkers)
 	defer workers.Wait() //nolint:errcheck // The workers return no errors.
 	for {
-		keys, err := h.db.keys(ctx, `SELECT id FROM agent_host_threads WHERE due <= $1 ORDER BY due LIMIT $2`, in(0), dueBatch)
-		h.report(ctx, "the threads that are due could not be read", err)
-		taken := 0
-		for _, key := range keys {
-			t, err := h.takeDue(ctx, key)
-			h.report(ctx, "a thread that is due could not be taken", err)
-			if t != nil {
-				taken++
-				workers.Go(func() error { h.attend(ctx, t); return nil })
-			}
+		threads, err := h.takeDue(ctx)
+		h.report(ctx, "the threads that are due could not be taken", err)
+		for _, t := range threads {
+			workers.Go(func() error { h.attend(ctx, t); return nil })
 		}
-		if taken < dueBatch && !pause(ctx, wake, h.limits.Poll) {
+		if len(threads) == 0 && !pause(ctx, wake, h.limits.Poll) {
 			return
 		}
 	}
 }
 
-// takeDue puts off a thread's due time, and returns the thread if this host was the one to do it.
-func (h *Host) takeDue(ctx context.Context, key string) (*thread, error) {
-	t, err := h.db.thread(ctx, key)
-	if err != nil || t.state == idle || t.due > in(0) {
+// takeDue puts off the time of some threads that are due, and returns those for which this host was the one to do it.
+func (h *Host) takeDue(ctx context.Context) (taken []*thread, err error) {
+	due, err := h.db.threads(ctx, `due <= $1 ORDER BY due LIMIT $2`, in(0), dueWorkers)
+	if err != nil || len(due) == 0 {
 		return nil, err
 	}
-	next := h.limits.Lease
-	if t.state == suspended {
-		next = min(max(firstRecheck, time.Since(t.Since)/2), h.limits.Recheck)
-	}
-	taken, err := h.db.change(ctx, `UPDATE agent_host_threads SET due = $3 WHERE id = $1 AND due = $2`, key, t.due, in(next))
-	if !taken {
+	// In one order, hosts cannot deadlock.
+	slices.SortFunc(due, func(a, b *thread) int { return strings.Compare(a.key, b.key) })
+	err = h.db.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		for _, t := range due {
+			next := h.limits.Lease
+			if t.state == suspended {
+				next = min(max(firstRecheck, time.Since(t.Since)), h.limits.Recheck)
+			}
+			won, err := metRow(tx.ExecContext(ctx, `UPDATE agent_host_threads SET due = $3 WHERE id = $1 AND due = $2`, t.key, t.due, in(next)))
+			if err != nil {
+				return err
+			}
+			if won {
+				taken = append(taken, t)
+			}
+		}
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
-	return t, nil
+	return taken, nil
 }
 
 func (h *Host) attend(ctx context.Context, t *thread) {
@@ -94,7 +103,8 @@ func (s wakeService) WakeRun(ctx context.Context, request *agentv1.WakeRunReques
 	if !isRunID(request.GetRunId()) {
 		return &agentv1.WakeRunResponse{}, nil
 	}
-	woken, err := s.db.change(ctx, `UPDATE agent_host_threads SET due = $2 WHERE run_id = $1 AND state = 'suspended'`, request.GetRunId(), in(0))
+	// The earliest time puts the run before those that are merely due.
+	woken, err := s.db.change(ctx, `UPDATE agent_host_threads SET due = 0 WHERE run_id = $1 AND state = 'suspended'`, request.GetRunId())
 	if woken {
 		s.signals.send(dueSignal)
 	}
