@@ -1,21 +1,36 @@
 BUF := go tool -modfile=tools/buf.mod buf
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod examples/*/go.mod))
 
+# $(call web,COMMAND) runs a command in web/, with its packages installed. Without
+# Node it says so, and with NO_SKIP set it fails.
+ifneq ($(shell command -v npm),)
+WEB_PACKAGES := web/node_modules/.package-lock.json
+web = cd web && $(1)
+else
+web = @echo "web/ needs Node and npm on PATH, so this was skipped: $(1)"; test -z "$(NO_SKIP)"
+endif
+
 .PHONY: test crash lint generate deps
 
-test:
+test: $(WEB_PACKAGES)
+	$(call web,npm test)
 	@set -e; for module in $(MODULES); do go test -C $$module $(TESTFLAGS) ./...; done
 
 crash:
 	go test ./internal/crashtest -run TestCrashes -v -timeout 30m -calls 10000
 
-lint: deps
+lint: deps $(WEB_PACKAGES)
 	$(BUF) lint
+	$(call web,npm run check && npm run lint)
 	@set -e; linter=$$(go tool -n -modfile=tools/golangci-lint.mod golangci-lint); \
 	for module in $(MODULES); do echo "lint $$module"; (cd $$module && go vet ./... && $$linter run); done
 
-generate: deps
+generate: deps $(WEB_PACKAGES)
 	$(BUF) generate
+	$(call web,node scripts/generate.mjs $(BUF) && npm run bundle)
 
 deps:
 	go run ./internal/protodeps/write
+
+web/node_modules/.package-lock.json: web/package-lock.json
+	cd web && npm ci --ignore-scripts --no-audit --no-fund
