@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -69,6 +70,12 @@ func run(ctx context.Context) (err error) {
 	approval, err := fillJournal(ctx, rt)
 	if err != nil {
 		return err
+	}
+	if strings.HasPrefix(*database, "postgres") {
+		// Autovacuum does this as a table grows, and has had no time to.
+		if _, err := store.DB().ExecContext(ctx, "ANALYZE"); err != nil {
+			return err
+		}
 	}
 	fmt.Printf("%d approvals and %d audit records stored in %s\n\n", *approvals, *records, time.Since(started).Round(time.Second))
 	return timePages(rt, pages(approval))
