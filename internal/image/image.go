@@ -59,7 +59,8 @@ func Parse(data []byte) (*descriptorpb.FileDescriptorSet, error) {
 	if err != nil {
 		return nil, err
 	}
-	if text := bytes.TrimPrefix(data, []byte("\uFEFF")); jsontext.Value(text).Kind() == '{' && !bytes.ContainsFunc(text, isBinary) {
+	// The first bytes do not tell: a binary set can start with a line break and a brace.
+	if text := bytes.TrimPrefix(data, []byte("\uFEFF")); jsontext.Value(text).IsValid() {
 		if data, err = toWire(text); err != nil {
 			return nil, err
 		}
@@ -72,12 +73,6 @@ func Parse(data []byte) (*descriptorpb.FileDescriptorSet, error) {
 		return nil, errors.New("it holds no files")
 	}
 	return set, nil
-}
-
-// isBinary tells JSON from a binary set whose first file is 123 bytes long,
-// which also starts with a line break and a brace.
-func isBinary(r rune) bool {
-	return r < ' ' && r != '\t' && r != '\n' && r != '\r'
 }
 
 func decompress(data []byte) ([]byte, error) {

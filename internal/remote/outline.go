@@ -58,7 +58,7 @@ func (o *outline) add(path string, schema node, required bool) {
 		schema = merged
 		if first, ok := o.opened[name]; !ok {
 			o.opened[name] = path
-		} else if repeated = schema["properties"] != nil; repeated {
+		} else if repeated = schema["properties"] != nil || schema["items"] != nil || schema["additionalProperties"] != nil; repeated {
 			field.Rules = []string{"like " + first}
 		}
 	}

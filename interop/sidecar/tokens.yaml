@@ -1,0 +1,2 @@
+- {token: demo-agent, id: assistant, kind: automation, tenant: default}
+- {token: demo-on-call, id: maria, tenant: default, approves: [on-call], operator: true}
