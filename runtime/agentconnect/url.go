@@ -77,7 +77,7 @@ func (b *urlBackend) Check(capability *agent.Capability) error {
 		return fmt.Errorf("agentconnect.URL: %w", b.err)
 	}
 	if capability.Options.GetAtomic() {
-		return errors.New("it is atomic, and a handler behind a URL cannot write its receipt; serve it in process, or declare it idempotent instead")
+		return errors.New("it is atomic, and a handler behind a URL cannot write its receipt; serve it in process, or set atomic: false, which an overlay can do")
 	}
 	return nil
 }
