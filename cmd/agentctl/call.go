@@ -103,19 +103,13 @@ func (f *callFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *callFlags) check(cmd *cobra.Command, args []string) error {
-	// An unset shell variable must not turn a repeat into a new call.
-	for name, value := range map[string]string{"id": f.call.ID, "resume": f.resume} {
-		if cmd.Flags().Changed(name) && value == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
 	switch {
 	case f.resume != "" && (len(args) > 0 || f.call.ID != ""):
 		return errors.New("--resume runs the stored call, and takes no capability, arguments or --id")
 	case f.resume == "" && len(args) == 0 && (f.wait || f.call.ID != ""):
 		return errors.New("--wait and --id need a capability to call")
 	}
-	return takes(0, 2)(cmd, args)
+	return cmp.Or(refuseEmpty(cmd), takes(0, 2)(cmd, args))
 }
 
 func (f *callFlags) caller(cmd *cobra.Command) (agent.Caller, error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 	"github.com/connect-agent/connect-agent/runtime/agent"
@@ -86,6 +87,17 @@ func (m *moment) Set(text string) (err error) {
 		}
 	}
 	return errors.New("give a time such as 2027-01-31T09:00:00Z, a day in UTC such as 2027-01-31, or the time since then, such as 90m")
+}
+
+// refuseEmpty keeps an unset shell variable from passing for a flag that was left
+// out. That would widen what is served, or turn a repeated call into a new one.
+func refuseEmpty(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if value := flag.Value.String(); value == "" || value == "[]" {
+			err = fmt.Errorf("--%s is empty", flag.Name)
+		}
+	})
+	return err
 }
 
 // secret reads an environment variable. No flag takes a secret, since other users can list a process's arguments.

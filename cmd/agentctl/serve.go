@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,7 +49,7 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	// A client that closes its end of a pipe must not end a call half way.
 	signal.Ignore(syscall.SIGPIPE)
 
-	if err := f.checkDependents(cmd); err != nil {
+	if err := cmp.Or(refuseEmpty(cmd), f.checkDependents(cmd)); err != nil {
 		return err
 	}
 	config := f.config

@@ -102,7 +102,7 @@ func (f *serveFlags) checkDependents(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		switch name := flag.Name; {
 		case strings.HasPrefix(name, "oidc-") && !oidc:
-			err = fmt.Errorf("--%s needs --oidc-issuer with a URL", name)
+			err = fmt.Errorf("--%s needs --oidc-issuer", name)
 		case strings.HasPrefix(name, "actor") && !f.stdio:
 			err = fmt.Errorf("--%s needs --stdio; over HTTP the token names the actor", name)
 		case (name == "listen" || name == "tls-cert") && !oidc && f.config.TokensFile == "":

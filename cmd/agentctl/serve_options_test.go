@@ -226,6 +226,7 @@ func TestServeRefusesAMistakeAtStartUp(t *testing.T) {
 		"--stdio --actor ann":                         "bank.transfer can need approval",
 		"--actor ann" + tokens:                        "needs --stdio",
 		"--tag mony" + tokens:                         `"mony"`,
+		"--tag=" + tokens:                             "--tag is empty",
 		"--tls-key k" + tokens:                        "go together",
 		"--oidc-operator ops" + tokens:                "needs --oidc-issuer",
 		"--upstream-ca ca.pem" + tokens:               "https://",

@@ -66,8 +66,6 @@ func (c *Config) servesHTTP() bool { return c.TokensFile != "" || c.OIDC.Issuer 
 func (c *Config) check() error {
 	c.PublicURL = strings.TrimSuffix(c.PublicURL, "/")
 	switch {
-	case c.DB == "":
-		return errors.New("--db is empty; give a SQLite file or a postgres:// URL")
 	case c.Stdio == nil && !c.servesHTTP():
 		return errors.New("nobody could sign in: give --tokens, --oidc-issuer or --stdio")
 	case (c.TLSCert == "") != (c.TLSKey == ""):

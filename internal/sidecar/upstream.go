@@ -157,5 +157,5 @@ func reflectError(err error) error {
 	if connect.CodeOf(err) == connect.CodeUnimplemented {
 		return errors.New("the upstream has no gRPC server reflection; give its descriptors with --image")
 	}
-	return fmt.Errorf("asking the upstream by gRPC server reflection, over HTTP/2: %w", err)
+	return fmt.Errorf("gRPC server reflection, which needs HTTP/2, failed (--image does without it): %w", err)
 }
