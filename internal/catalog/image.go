@@ -53,6 +53,22 @@ func (i *Image) Sources() []Source {
 	return sources
 }
 
+// Methods returns every RPC of the image, capability or not, sorted by full name.
+func (i *Image) Methods() []protoreflect.MethodDescriptor {
+	methods := methodsOf(sourcesOf(i.Files, slices.Collect(i.Files.RangeFiles), nil))
+	slices.SortFunc(methods, func(x, y protoreflect.MethodDescriptor) int { return cmp.Compare(x.FullName(), y.FullName()) })
+	return methods
+}
+
+func methodsOf(sources []Source) (methods []protoreflect.MethodDescriptor) {
+	for _, source := range sources {
+		for i := range source.Descriptor.Methods().Len() {
+			methods = append(methods, source.Descriptor.Methods().Get(i))
+		}
+	}
+	return methods
+}
+
 // Survey is [Build] for the services of roots, where files holds the roots and
 // all that they import. Knowing the whole, it also refuses an overlay entry
 // that matches nothing, and checks the messages that only an Any can reach. A
@@ -65,14 +81,11 @@ func Survey(files *protoregistry.Files, roots []protoreflect.FileDescriptor, o *
 
 	var (
 		services []protoreflect.ServiceDescriptor
-		methods  []protoreflect.MethodDescriptor
+		methods  = methodsOf(sources)
 		fields   []protoreflect.FieldDescriptor
 	)
 	for _, source := range sources {
 		services = append(services, source.Descriptor)
-		for i := range source.Descriptor.Methods().Len() {
-			methods = append(methods, source.Descriptor.Methods().Get(i))
-		}
 	}
 	for file := range files.RangeFiles {
 		fields = appendFields(fields, file.Messages())
