@@ -34,7 +34,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	// Commands that read protos.
-	root.AddCommand(newTools())
+	root.AddCommand(newInit(), newInspect(), newTools(), newSnapshot(), newCheck())
 	// Commands that are a server, or talk to one.
 	root.AddCommand(newServe(), newCall(), newApprovals(), newInvocations(), newAudit(), newMigrate())
 	return root

@@ -79,6 +79,7 @@ func testShop(t *testing.T, db string) {
 	kit := agenttest.New(t, agent.Config{
 		Services: services, Backend: agentconnect.Server(server), Store: store, Policies: []agent.Policy{notDisputed(store.DB())},
 	})
+	kit.CheckPolicies("agent.policies.json")
 	sam := agenttest.User("sam", "acme")
 	sam.Credentials = http.Header{"Authorization": {"Bearer demo-agent"}}
 	expect := func(result agent.Result, has, lacks string) {

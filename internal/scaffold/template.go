@@ -1,0 +1,112 @@
+package scaffold
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const plugin = "protoc-gen-agent"
+
+const firstTemplate = `version: v2
+plugins:
+  - local: protoc-gen-go
+    out: gen
+    opt: paths=source_relative
+  - local: protoc-gen-connect-go
+    out: gen
+    opt: paths=source_relative
+`
+
+// template is buf.gen.yaml, in version 2.
+type template struct{ *document }
+
+// find returns the plugin whose command or remote name ends in one of the names, or nil.
+func (t template) find(names ...string) *yaml.Node {
+	for _, entry := range items(t.root, "plugins") {
+		for _, word := range slices.Concat(texts(entry, "local"), texts(entry, "remote")) {
+			word, _, _ = strings.Cut(strings.TrimSuffix(word, ".exe"), "@")
+			word, _, _ = strings.Cut(word, ":")
+			if slices.ContainsFunc(names, func(name string) bool { return word == name || strings.HasSuffix(word, "/"+name) }) {
+				return entry
+			}
+		}
+	}
+	return nil
+}
+
+func (t template) goPlugin() *yaml.Node { return t.find("protoc-gen-go", "protocolbuffers/go") }
+
+func options(entry *yaml.Node) []string {
+	return strings.Split(strings.Join(texts(entry, "opt"), ","), ",")
+}
+
+// addPlugin has our plugin write where protoc-gen-go does.
+func (t template) addPlugin() {
+	model := t.goPlugin()
+	if t.find(plugin) != nil {
+		return
+	} else if model == nil {
+		t.fail(t.root, "no plugin is protoc-gen-go, on whose output %s builds; add it, and run agentctl init again", plugin)
+		return
+	}
+	entry := mapping("local", plugin, "out", text(model, "out"))
+	for _, option := range options(model) {
+		if strings.HasPrefix(option, "paths=") || strings.HasPrefix(option, "module=") || strings.HasPrefix(option, "M") {
+			t.addTo(entry, "opt", option)
+		}
+	}
+	entry.Content = append(entry.Content, scalar("strategy"), scalar("all"))
+	t.appendTo(t.root, "plugins", entry)
+}
+
+// keepGoPackage stops managed mode from moving a proto whose Go code the runtime links.
+// A second copy of that code would clash with it at start-up.
+func (t template) keepGoPackage(v vendored) {
+	managed := child(t.root, "managed")
+	kept := func(rule *yaml.Node) bool {
+		option, module, within := text(rule, "file_option"), text(rule, "module"), texts(rule, "path")
+		return child(rule, "field_option") == nil && child(rule, "field") == nil &&
+			(option == "" || strings.EqualFold(option, "go_package")) &&
+			(module == "" || v.file == "" && path.Base(module) == v.module) && (within == nil || covers(within, v.name))
+	}
+	if isTrue(managed, "enabled") && !slices.ContainsFunc(items(managed, "disable"), kept) {
+		t.appendTo(managed, "disable", mapping("file_option", "go_package", "path", v.name))
+	}
+}
+
+// exclude keeps a file from being generated.
+func (t template) exclude(file string) {
+	if len(items(t.root, "inputs")) == 0 {
+		t.appendTo(t.root, "inputs", mapping("directory", "."))
+	}
+	for _, input := range items(t.root, "inputs") {
+		paths := texts(input, "paths")
+		if covers(texts(input, "directory"), file) && (paths == nil || covers(paths, file)) && !covers(texts(input, "exclude_paths"), file) {
+			t.addTo(input, "exclude_paths", file)
+		}
+	}
+}
+
+// checkNotCleaned refuses a place that the next buf generate would empty.
+func (t template) checkNotCleaned(file string) {
+	for _, entry := range items(t.root, "plugins") {
+		if isTrue(t.root, "clean") && covers(texts(entry, "out"), file) {
+			t.fail(entry, "with clean: true, buf generate empties %s and would delete %s; give the plugin a folder of its own", text(entry, "out"), file)
+		}
+	}
+}
+
+// othersWithoutImports names the plugins that are not known to write Go, and that generate no imports.
+func (t template) othersWithoutImports() (names []string) {
+	for _, entry := range items(t.root, "plugins") {
+		name := text(entry, "local") + text(entry, "remote") + text(entry, "protoc_builtin")
+		words := strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune(" /-:@", r) })
+		if !slices.Contains(words, "go") && !strings.Contains(name, plugin) && !isTrue(entry, "include_imports") {
+			names = append(names, name)
+		}
+	}
+	return names
+}
