@@ -16,6 +16,8 @@ var (
 	validID = regexp.MustCompile(`^[A-Za-z_][\w-]*(\.[\w-]+)+$`)
 	// validToolName is what every provider accepts, but for the length.
 	validToolName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
+	// readsActor finds the variable in a rule, and not a field or a whole string of that name.
+	readsActor = regexp.MustCompile(`(^|[^\w.'"])actor\b`)
 	// reservedTools are the tools that surfaces add.
 	reservedTools = []string{
 		"approvals_resume", "capabilities_search", "capabilities_describe", "capabilities_call", "capabilities_schema",
@@ -138,6 +140,8 @@ func checkBrowser(refuse refuse, c *Capability, o *agentv1.Capability) {
 	refuse(o.GetSideEffect() > agentv1.SideEffect_SIDE_EFFECT_WRITE, "side_effect",
 		"a browser capability observes the page (SIDE_EFFECT_NONE or _READ) or acts on it (_WRITE); move a %v RPC to a backend service",
 		o.GetSideEffect())
+	refuse(readsActor.MatchString(approval.GetWhen()), "approval.when",
+		"the agent host keeps no roles or attributes, so a confirmation cannot depend on actor; write a condition over input")
 	refuse(c.Method.IsStreamingServer(), "", "a browser capability cannot stream; make the RPC unary")
 	for _, surface := range o.GetExpose() {
 		refuse(surface != agentv1.Surface_SURFACE_TOOLS, "expose",

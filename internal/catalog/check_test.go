@@ -113,6 +113,8 @@ func TestChecks(t *testing.T) {
 		{browser(read+"contextual: true", ""), "contextual has no meaning"},
 		{browser(read+`visible_when: "true"`, ""), "visible_when has no meaning"},
 		{browser(write+`approval: {required: true type: "manager"}`, ""), "approval.type has no meaning"},
+		{browser(write+`approval: {when: "'intern' in actor.roles"}`, ""), "cannot depend on actor"},
+		{browser(write+`approval: {when: "input.actor == 'actor'"}`, "string actor = 9;"), ""},
 		{browser(read, from), "from has no meaning"},
 		{strings.Replace(browser(read, ""), "(Out)", "(stream Out)", 1), "cannot stream"},
 	} {
