@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 	"github.com/connect-agent/connect-agent/internal/codec"
 	"github.com/connect-agent/connect-agent/internal/rule"
 	"github.com/connect-agent/connect-agent/runtime/agent"
@@ -65,8 +64,7 @@ func (r *Run) prepare(ctx context.Context, c *call, page *tab, capability *pageC
 	}
 	confirm := o.GetApproval().GetRequired()
 	if capability.Approval != nil {
-		actor := &agentv1.Actor{Id: r.thread.Session.User, Tenant: r.thread.Session.Tenant, Kind: string(agent.ActorUser)}
-		if confirm, err = capability.Approval.Eval(ctx, &rule.Vars{Input: input, Actor: actor, Surface: agent.SurfaceTools}, 0); err != nil {
+		if confirm, err = capability.Approval.Eval(ctx, &rule.Vars{Input: input, Surface: agent.SurfaceTools}, 0); err != nil {
 			return nil, err
 		}
 	}

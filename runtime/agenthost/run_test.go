@@ -522,3 +522,20 @@ func TestTheScopeConcealsCapabilities(t *testing.T) {
 	h.Ask(t, "t", script(batch(read, small))).Want(t, "", "completed", "failed CAPABILITY_NOT_FOUND")
 	w.wantRuns(bank, 1)
 }
+
+func TestTheModelCanAskForAPartOfASchemaAndCannotResume(t *testing.T) {
+	w := onSQLite(t)
+	bank := w.bank(func(c *agent.Config) { c.Limits.SchemaBytes = 300 })
+	described, err := bank.Runtime.As(fixture.Alice).Describe(t.Context(), agent.SurfaceTools, agent.Query{Dialect: agent.DialectOpenAI})
+	i := slices.IndexFunc(described, func(d *agent.Descriptor) bool { return len(d.Collapsed) > 0 })
+	if i < 0 {
+		t.Fatalf("no schema is collapsed: %v", err)
+	}
+	approved := bank.Call(fixture.Alice, agent.SurfaceTools, large[0].Name, large[0].Arguments)
+	bank.Approve(approved)
+	w.host().Ask(t, "t", script(
+		hosttest.Call("capabilities_schema", `{"part":"`+described[i].Collapsed[0]+`"}`),
+		hosttest.Call("approvals_resume", `{"approval_id":"`+approved.Approval.ID+`"}`),
+	)).Want(t, "", "completed", "failed CAPABILITY_NOT_FOUND")
+	w.wantRuns(bank, 0)
+}
