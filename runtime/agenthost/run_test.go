@@ -525,7 +525,7 @@ func TestTheScopeConcealsCapabilities(t *testing.T) {
 
 func TestTheModelCanAskForAPartOfASchemaAndCannotResume(t *testing.T) {
 	w := onSQLite(t)
-	bank := w.bank(func(c *agent.Config) { c.Limits.SchemaBytes = 300 })
+	bank := w.bank(func(c *agent.Config) { c.Limits.SchemaBytes = 230 })
 	described, err := bank.Runtime.As(fixture.Alice).Describe(t.Context(), agent.SurfaceTools, agent.Query{Dialect: agent.DialectOpenAI})
 	i := slices.IndexFunc(described, func(d *agent.Descriptor) bool { return len(d.Collapsed) > 0 })
 	if i < 0 {

@@ -126,6 +126,11 @@ func (p *pageWorld) wantClosed(tickets ...string) {
 	}
 }
 
+func (p *pageWorld) passDeadline(call *agentv1.TabCall) {
+	p.Helper()
+	p.exec(fmt.Sprintf("UPDATE agent_host_tab_calls SET deadline = %d WHERE id = '%s'", time.Now().UnixMicro(), call.GetId()))
+}
+
 func outputs(ticket *deskv1.Ticket) func(*answer) {
 	return func(a *answer) { a.Output, _ = proto.Marshal(ticket) }
 }
@@ -412,7 +417,7 @@ func TestAClosedTabOrAPassedDeadlineIsUnknownOnlyForAStartedAction(t *testing.T)
 		if test.close {
 			tab.Close()
 		} else {
-			p.exec("UPDATE agent_host_tab_calls SET deadline = 1 WHERE id = '" + call.GetId() + "'")
+			p.passDeadline(call)
 		}
 		reloaded := p.open(h.User, mounts...)
 		checks = append(checks, func() {
@@ -452,7 +457,7 @@ func TestALocalConfirmationCoversOneCallAndExpires(t *testing.T) {
 
 	response = p.begin(tab.User, "late", script(batch(discard, hosttest.Call("ticket_escalate", "{}"))))
 	call = receive(t, tab.Calls)
-	p.exec("UPDATE agent_host_tab_calls SET deadline = 1 WHERE state = 'pending'")
+	p.passDeadline(call)
 	p.want(tab.Start(t.Context(), call, true), connect.CodeAborted)
 	// The backend's approval is never put to the tab.
 	response().Want(t, "", "failed APPROVAL_EXPIRED").Suspended(t, "approval-required")
