@@ -80,8 +80,8 @@ func plan(request string) *schema.Message {
 // tell puts the result of a tool into a sentence.
 func tell(m *schema.Message) (string, error) {
 	var result struct {
-		Status, Message string
-		Output          struct {
+		Status, Code, Message string
+		Output                struct {
 			Invoice struct {
 				ID, Vendor, Summary, Due string
 				Paid                     bool
@@ -97,6 +97,8 @@ func tell(m *schema.Message) (string, error) {
 	switch {
 	case result.Status == "outcome-unknown":
 		return "I cannot tell whether that happened, so I will not try it again.", nil
+	case result.Code == "INPUT_INVALID" && m.ToolName == "invoices_pay":
+		return "That did not work. Only the page can say which invoice is paid: select it, and ask me to pay the selected one.", nil
 	case result.Status != "completed":
 		return "That did not work. " + result.Message, nil
 	case m.ToolName == "invoices_pay":
