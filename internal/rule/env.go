@@ -9,8 +9,6 @@ import (
 	"sync"
 
 	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/common/ast"
-	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/ext"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -27,7 +25,8 @@ var actorEnv = sync.OnceValues(func() (*cel.Env, error) {
 		cel.OptionalTypes(),
 		ext.Strings(),
 		cel.ASTValidators(
-			cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateRegexLiterals(), actorKinds{},
+			cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateRegexLiterals(),
+			actorKinds{}, anyLists{},
 		),
 	)
 })
@@ -139,41 +138,4 @@ func at(line, column int) string {
 		return fmt.Sprintf(" at column %d", column+1)
 	}
 	return fmt.Sprintf(" at line %d, column %d", line, column+1)
-}
-
-// actorKinds refuses a comparison of actor.kind with a kind that no actor has:
-// in a deny rule, such a typo would let every call through.
-type actorKinds struct{}
-
-func (actorKinds) Name() string { return "agent.actor_kinds" }
-
-func (actorKinds) Validate(_ *cel.Env, _ cel.ValidatorConfig, checked *ast.AST, issues *cel.Issues) {
-	ast.PostOrderVisit(checked.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-		for _, other := range comparedWithKind(checked, e) {
-			kind, ok := other.AsLiteral().(types.String)
-			if ok && kind != "user" && kind != "service" && kind != "automation" {
-				issues.ReportErrorAtID(other.ID(), `actor.kind is "user", "service" or "automation", never %q`, string(kind))
-			}
-		}
-	}))
-}
-
-// comparedWithKind returns what e compares with actor.kind, if anything.
-func comparedWithKind(checked *ast.AST, e ast.Expr) []ast.Expr {
-	isKind := func(e ast.Expr) bool {
-		return e.Kind() == ast.SelectKind && e.AsSelect().FieldName() == "kind" &&
-			checked.GetType(e.AsSelect().Operand().ID()).TypeName() == "agent.v1.Actor"
-	}
-	args := e.AsCall().Args()
-	switch e.AsCall().FunctionName() {
-	case operators.Equals, operators.NotEquals:
-		if slices.ContainsFunc(args, isKind) {
-			return args
-		}
-	case operators.In:
-		if isKind(args[0]) {
-			return args[1].AsList().Elements()
-		}
-	}
-	return nil
 }

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
+	"cel.dev/cel-go/interpreter"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
@@ -35,6 +38,7 @@ func CompileFill(expr string, parent protoreflect.MessageType, field protoreflec
 		return nil, err
 	}
 	f := &Fill{parent: parent, field: field}
+	f.options = []cel.ProgramOption{cel.CustomDecoratorV2(refuseEmptyParts)}
 	if err := f.compile(env, expr, want); err != nil {
 		return nil, err
 	}
@@ -58,10 +62,41 @@ func (f *Fill) Eval(actor *agentv1.Actor) (protoreflect.Value, error) {
 	return value, nil
 }
 
-// isEmpty counts a list with an empty item, such as [actor.tenant] without a tenant.
+const emptyPart = "a part of the text is empty"
+
+// refuseEmptyParts keeps "tenants/" + actor.tenant from giving, to an actor
+// without a tenant, the prefix of every tenant's names.
+func refuseEmptyParts(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+	call, ok := step.(interpreter.InterpretableCall)
+	if !ok || call.OverloadID() != overloads.AddString {
+		return step, nil
+	}
+	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), func(args ...ref.Val) ref.Val {
+		left, ok := args[0].(types.String)
+		if !ok {
+			return types.NoSuchOverloadErr()
+		}
+		if slices.ContainsFunc(args, isBlank) {
+			return types.NewErr(emptyPart)
+		}
+		return left.Add(args[1])
+	}), nil
+}
+
+func isBlank(value ref.Val) bool {
+	text, ok := value.(types.String)
+	return ok && text == ""
+}
+
+// isEmpty counts a list or map that holds an empty string, such as [actor.tenant] without a tenant.
 func isEmpty(value ref.Val) bool {
-	if list, ok := value.(traits.Lister); ok && list.Contains(types.String("")) == types.True {
-		return true
+	if items, ok := value.(traits.Iterable); ok {
+		entries, isMap := value.(traits.Mapper)
+		for each := items.Iterator(); each.HasNext() == types.True; {
+			if item := each.Next(); isBlank(item) || isMap && isBlank(entries.Get(item)) {
+				return true
+			}
+		}
 	}
 	zeroer, ok := value.(traits.Zeroer)
 	return !ok || zeroer.IsZeroValue()

@@ -49,6 +49,8 @@ func (r *Rule) Eval(ctx context.Context, v *Vars, costLimit uint64) (bool, error
 type expression struct {
 	env     *cel.Env
 	checked *cel.Ast
+	// options are those of this kind of expression.
+	options []cel.ProgramOption
 	// maxCost is the most that any evaluation can cost, and usualCost the most for an actor of the usual size.
 	maxCost, usualCost uint64
 	// loops is set if it has a comprehension, the only place where CEL looks at a context.
@@ -91,7 +93,8 @@ func (e *expression) compile(env *cel.Env, expr string, want *cel.Type) error {
 }
 
 func (e *expression) plan(options ...cel.ProgramOption) (cel.Program, error) {
-	return e.env.Program(e.checked, append(options, cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(refuseNaN))...)
+	options = append(options, cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(refuseNaN))
+	return e.env.Program(e.checked, append(options, e.options...)...)
 }
 
 func (e *expression) eval(ctx context.Context, v *Vars, costLimit uint64) (out ref.Val, err error) {
@@ -135,7 +138,7 @@ func (e *expression) withoutValues(ctx context.Context, err error, costLimit uin
 	kind := "evaluation failed"
 	for _, known := range []string{
 		"no such key", "no such overload", "no such attribute", "index out of bounds",
-		"division by zero", "modulus by zero", "integer overflow", "type conversion error", unordered,
+		"division by zero", "modulus by zero", "integer overflow", "type conversion error", unordered, emptyPart,
 	} {
 		if strings.HasPrefix(err.Error(), known) {
 			kind = known

@@ -159,6 +159,11 @@ func TestFill(t *testing.T) {
 		{field: "coupon", expr: `actor.attributes.blank`, fails: "is empty"},
 		{field: "items", expr: `actor.roles.filter(r, r == "admin")`, fails: "is empty"},
 		{field: "items", expr: `[actor.attributes.blank]`, fails: "is empty"},
+		{field: "labels", expr: `{"tenant": actor.attributes.blank}`, fails: "is empty"},
+		{field: "labels", expr: `{actor.attributes.blank: "x"}`, fails: "is empty"},
+		{field: "note", expr: `"tenants/" + actor.attributes.blank + "/books"`, fails: "is empty"},
+		{field: "items", expr: `["a", actor.attributes.blank].map(r, "roles/" + r)`, fails: "is empty"},
+		{field: "note", expr: `"tenants/" + actor.attributes.missing`, fails: "no such key"},
 		{field: "flag", expr: `"admin" in actor.roles`, fails: "is empty"},
 		{field: "note", expr: `actor.attributes.missing`, fails: "no such key"},
 		{field: "small", expr: `int(actor.attributes.huge)`, fails: "does not fit"},
@@ -180,6 +185,39 @@ func TestFill(t *testing.T) {
 		}
 		if (err == nil) != (test.fails == "") || !strings.Contains(fmt.Sprint(err), test.fails) || !proto.Equal(got, vars(t, desc, test.want).Input) {
 			t.Errorf("%+v: got {%v}, %v", test, got, err)
+		}
+	}
+}
+
+// What a rule cannot read in an Any must fail it, even where it asks whether a field is there.
+func TestRulesReadIntoAny(t *testing.T) {
+	file := testproto.File(t, `message Job { google.protobuf.Any step = 1; repeated google.protobuf.Any steps = 2; }
+		message Loaded { int64 seconds = 1; }`)
+	desc := file.Messages().ByName("Job")
+	for _, expr := range []string{`Loaded{seconds: 1} in input.steps`, `input.steps != [Loaded{}]`} {
+		if _, err := new(rule.Compiler).Compile(expr, desc); !strings.Contains(fmt.Sprint(err), "use exists") {
+			t.Errorf("%s: got %v", expr, err)
+		}
+	}
+	lacking := vars(t, desc, `step {type_url: "x/agent.v1.Actor"}`)
+	if holds, err := compile(t, `!(type(input.step) == Loaded && input.step.seconds > 7)`, desc).Eval(t.Context(), lacking, 0); !holds {
+		t.Errorf("a field that the type lacks: %v", err)
+	}
+	for packed, readable := range map[string]bool{
+		`type_url: "x/google.protobuf.compiler.Version"`:    false,
+		`type_url: "x/agent.v1.Actor" value: "\x0a\x03eve"`: true,
+		`type_url: "x/t.Loaded" value: "\x08\x01"`:          false,
+		``: false,
+	} {
+		v := vars(t, desc, "step {"+packed+"} steps {"+packed+"}")
+		for _, expr := range []string{
+			`input.step.id == "eve"`, `has(input.step.id)`, `input.step.?id.orValue("") == "eve"`,
+			`type(input.step) == agent.v1.Actor`, `input.steps.exists(s, has(s.id))`,
+			`input.steps.exists(s, type(s) == agent.v1.Actor)`, `input.step == agent.v1.Actor{id: "eve"}`,
+		} {
+			if holds, err := compile(t, expr, desc).Eval(t.Context(), v, 0); holds != readable || (err == nil) != readable {
+				t.Errorf("%s on {%s}: got %t, %v", expr, packed, holds, err)
+			}
 		}
 	}
 }
