@@ -76,7 +76,7 @@ func (b *builder) checkFields(family *family, m *shape.Message) {
 		if options.Hidden != nil && !options.GetHidden() {
 			b.report(f.Desc, "hidden", "a field with from is always hidden; remove hidden: false")
 		}
-		if oneof := f.Desc.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
+		if oneof := f.Oneof(); oneof != nil {
 			b.report(f.Desc, "from", "from would erase the member of oneof %s that a model sends; move the field out of the oneof", oneof.Name())
 		}
 	})
@@ -108,5 +108,24 @@ func (b *builder) checkNotBound(f *shape.Field) {
 func (b *builder) checkNotFilled(f *shape.Field) {
 	if f.From != "" {
 		b.report(f.Desc, "from", "from has no meaning in a request to a browser service; remove it, or give the RPC its own request")
+	}
+}
+
+// declarer is a file or a message.
+type declarer interface {
+	Extensions() protoreflect.ExtensionDescriptors
+	Messages() protoreflect.MessageDescriptors
+}
+
+// checkExtensions refuses the options that promise a value, which an extension never gets.
+func (b *builder) checkExtensions(in declarer) {
+	for i := range in.Extensions().Len() {
+		extension := in.Extensions().Get(i)
+		if options, _ := fieldOption(extension); options.GetFrom() != "" || options.GetBound() {
+			b.report(extension, "", "from and bound cannot fill an extension; declare the field in %s", extension.ContainingMessage().FullName())
+		}
+	}
+	for i := range in.Messages().Len() {
+		b.checkExtensions(in.Messages().Get(i))
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/connect-agent/connect-agent/internal/testproto"
 )
 
 // wantProblems checks that err has one line for each want, in order, and that
@@ -158,4 +160,10 @@ message M {
 		"t.proto:12:3: t.S.B: a client or bidirectional stream",
 		`t.proto:15:5: t.S.B: approval.when "1"`,
 		`t.proto:19:16: t.M.n: from "actor.id"`)
+}
+
+func TestAnExtensionCannotBeFilled(t *testing.T) {
+	_, _, err := load(t, testproto.Set(t, map[string]string{"t.proto": `syntax = "proto2"; import "agent/v1/agent.proto";
+		message M { extensions 9; extend M { optional string tenant = 9 [(agent.v1.field).from = "actor.tenant"]; } }`}), "")
+	wantProblems(t, err, "cannot fill an extension")
 }

@@ -77,7 +77,7 @@ func writeField(w io.Writer, f *shape.Field) {
 		desc.Number(), desc.Name(), desc.JSONName(), desc.IsList(), desc.HasPresence(), rulesOf(desc, validate.E_Field))
 	fmt.Fprintf(w, "hidden=%t from=%q bound=%t redact=%t secret=%t output_only=%t required=%t\n",
 		f.Hidden, f.From, f.Bound, f.Redact, f.Secret, f.OutputOnly, f.Required)
-	if oneof := desc.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
+	if oneof := f.Oneof(); oneof != nil {
 		fmt.Fprintf(w, "oneof %s rules=%x\n", oneof.Name(), rulesOf(oneof, validate.E_Oneof))
 	}
 	if desc.HasDefault() {

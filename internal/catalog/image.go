@@ -89,6 +89,7 @@ func Survey(files *protoregistry.Files, roots []protoreflect.FileDescriptor, o *
 	}
 	for file := range files.RangeFiles {
 		fields = appendFields(fields, file.Messages())
+		b.checkExtensions(file)
 	}
 	family := b.familyOf(Source{Overlay: o.Overlay(), Files: files})
 	for _, field := range fields {

@@ -29,6 +29,7 @@ func DecodeBound(data []byte, m *shape.Message, into proto.Message, l Limits) er
 			dec.refuse(t, "an object")
 			return
 		}
+		dec.partial = true // A page writes protojson, which leaves out false and 0.
 		dec.object(planOf(m), boundFields)
 	})
 	if err != nil {
@@ -55,8 +56,10 @@ type decoder struct {
 	writer
 	// closed is set where free-form values are strings that hold JSON.
 	closed bool
-	// partial is set in the resource of an update, where any field may be left out.
+	// partial is set where any field may be left out, as in the resource of an update.
 	partial bool
+	// update is the request whose update mask is being read, if one is.
+	update *shape.Message
 	// states is a stack, with a run for each object that is open.
 	states []state
 }
@@ -110,7 +113,8 @@ func (d *decoder) request(t token, m *shape.Message) {
 	}
 	switch {
 	case holdsJSON(t):
-		d.embedded(t, func(t token) { d.request(t, m) })
+		// Quoted once too often, the arguments are still those of the dialect's schema.
+		d.within(t.text, func(t token) { d.request(t, m) })
 	case t.kind != '{':
 		d.refuse(t, "an object")
 	case wrapped(m):
@@ -190,9 +194,14 @@ func (d *decoder) member(p *plan, f *field, states []state) {
 	states[f.index] = present
 	partial, private := d.partial, d.private
 	d.partial, d.private = partial || p.Update.IsResource(f.Field), private || f.Private()
-	if f.list || f.key != nil {
+	switch {
+	case f.list || f.key != nil:
 		d.collection(t, f)
-	} else {
+	case p.Update != nil && p.Update.Mask == f.Field:
+		d.update = p.Message
+		d.value(t, &f.value)
+		d.update = nil
+	default:
 		d.value(t, &f.value)
 	}
 	d.partial, d.private = partial, private

@@ -223,3 +223,27 @@ func TestEnumShortNamesHaveOneReading(t *testing.T) {
 		wantRefusal(t, err, path, "not a valid value")
 	}
 }
+
+func TestQuotedArgumentsKeepTheirDialect(t *testing.T) {
+	m := requestOf(t, `M { google.protobuf.Value absent = 1; google.protobuf.Value number = 2; }`)
+	const sent = `{"absent":null,"number":"12"}`
+	got := must(codec.Decode([]byte(strconv.Quote(sent)), m, shape.OpenAIStrict, codec.Limits{}))
+	wantEqual(t, got, fromJSON(t, got, `{"number":12}`))
+}
+
+func TestOnlyAModelMustSpellOutARequiredZero(t *testing.T) {
+	m := requestOf(t, `M {
+		message Row { bool paid = 1 [(google.api.field_behavior) = REQUIRED]; }
+		Row sent = 1;
+		Row bound = 2 [(agent.v1.field).bound = true];
+	}`)
+	for _, d := range shape.Dialects() {
+		_, err := codec.Decode([]byte(`{"sent":{"paid":null}}`), m, d, codec.Limits{})
+		wantRefusal(t, err, "sent.paid", "required")
+		msg := must(codec.Decode([]byte(`{"sent":{"paid":false}}`), m, d, codec.Limits{}))
+		if err := codec.DecodeBound([]byte(`{"bound":{}}`), m, msg, codec.Limits{}); err != nil {
+			t.Error(err)
+		}
+		wantEqual(t, must(codec.Admit(msg, m, codec.Limits{})), fromJSON(t, msg, `{"sent":{},"bound":{}}`))
+	}
+}

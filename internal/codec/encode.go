@@ -30,7 +30,8 @@ func Encode(dst []byte, msg proto.Message, m *shape.Message, limit int) ([]byte,
 }
 
 // Review returns the JSON of an input for the person who approves it: every
-// field, with only the values of Secret ones masked.
+// field as the handler reads it, declared defaults included, with only the
+// values of Secret ones masked.
 func Review(msg proto.Message, m *shape.Message) ([]byte, error) {
 	return encode(nil, msg, m, 0, true)
 }
@@ -129,6 +130,9 @@ func (e *encoder) members(data []byte, p *plan) {
 	findRuns(data, p, runs)
 	for i := range p.fields {
 		f, records := &p.fields[i], data[runs[i].start:runs[i].end]
+		if e.review && len(records) == 0 {
+			records = f.preset
+		}
 		if len(records) == 0 && f.zero == "" || !e.review && !f.InOutput() {
 			continue
 		}

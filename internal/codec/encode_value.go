@@ -142,7 +142,11 @@ func (e *encoder) fieldMask(records []byte) {
 		if records = r.read(records); len(text) > 0 {
 			text = append(text, ',')
 		}
-		text = appendMaskPath(text, string(r.body))
+		if e.review {
+			text = append(text, r.body...) // In camelCase, the keys my_key and myKey would look alike.
+		} else {
+			text = appendMaskPath(text, string(r.body))
+		}
 	}
 	e.string(text)
 }

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -23,6 +24,7 @@ import (
 	"github.com/connect-agent/connect-agent/internal/shape"
 	"github.com/connect-agent/connect-agent/internal/testpb/guarded"
 	"github.com/connect-agent/connect-agent/internal/testpb/kinds"
+	"github.com/connect-agent/connect-agent/internal/testproto"
 )
 
 // everywhere returns a request with the account in each position.
@@ -221,5 +223,28 @@ func TestScrub(t *testing.T) {
 	costly := &kinds.Proto3{ManyString: slices.Repeat([]string{"aaaaaaab"}, 100_000)}
 	if got := codec.Scrub(strings.Repeat("a", 1<<20), costly, shapeOf(costly), nil); got != "[redacted]" {
 		t.Errorf("a costly search gave %.40q", got)
+	}
+}
+
+func TestReviewShowsDeclaredDefaults(t *testing.T) {
+	files := must(protodesc.NewFiles(testproto.Set(t, map[string]string{"p.proto": `syntax = "proto2"; message Pay {
+		optional int64 cents = 1 [default = 9000]; optional bool notify = 2 [default = true]; optional string memo = 3;
+		optional string pin = 4 [default = "0000", debug_redact = true];
+		oneof to { string iban = 5 [default = "none"]; }
+	}`})))
+	m := shapes.Of(must(files.FindFileByPath("p.proto")).Messages().Get(0))
+	msg := must(codec.Decode([]byte(`{"notify":false}`), m, shape.MCP, codec.Limits{}))
+	if got := string(must(codec.Review(msg, m))); got != `{"cents":"9000","notify":false,"pin":"[redacted]"}` {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestConfirmReachesIntoAny(t *testing.T) {
+	own := func(*shape.Field) (protoreflect.Value, error) { return protoreflect.ValueOfString("acme"), nil }
+	theirs := &guarded.Request{Detail: must(anypb.New(&guarded.Account{Tenant: "rival"}))}
+	wantRefusal(t, codec.Confirm(theirs, shapeOf(theirs), own), "tenant", "the caller's own")
+	unknown := &guarded.Request{Detail: &anypb.Any{TypeUrl: "x/not.Linked", Value: []byte{8, 1}}}
+	if err := codec.Confirm(unknown, shapeOf(unknown), own); err != nil {
+		t.Error(err)
 	}
 }

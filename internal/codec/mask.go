@@ -2,27 +2,31 @@ package codec
 
 import (
 	"iter"
+	"slices"
 	"strings"
+
+	"github.com/connect-agent/connect-agent/internal/shape"
 )
 
 // fieldMask reads paths, in snake_case or camelCase, from a list or a comma-separated string.
 func (d *decoder) fieldMask(t token) {
 	switch {
 	case t.kind == '[':
-		d.items(d.maskPaths)
+		d.items(func(item token) { d.maskPaths(item, true) })
 	case holdsJSON(t):
 		d.embedded(t, d.fieldMask)
 	case t.kind == '{':
 		d.members([]string{"paths"}, func(_ string, t token) { d.fieldMask(t) })
 	case t.kind != '"' || len(trimSpace(t.text)) > 0:
-		d.maskPaths(t)
+		d.maskPaths(t, false)
 	}
 }
 
-func (d *decoder) maskPaths(t token) {
-	const want = `field paths, like "title,owner.name"`
+const wantPaths = `field paths, like "title,owner.name"`
+
+func (d *decoder) maskPaths(t token, listed bool) {
 	if t.kind != '"' {
-		d.refuse(t, want)
+		d.refuse(t, wantPaths)
 		return
 	}
 	for path := range splitOutsideBackticks(string(t.text), ',') {
@@ -30,18 +34,73 @@ func (d *decoder) maskPaths(t token) {
 			d.tooMany()
 			return
 		}
-		start := d.begin(1)
-		for segment := range MaskSegments(strings.TrimSpace(path)) {
-			name, ok := maskSegment(segment)
-			if !ok {
-				d.refuse(t, want)
-				return
-			}
-			d.out = append(append(d.out, name...), '.')
+		if !d.maskPath(t, strings.TrimSpace(path), listed) {
+			return
 		}
-		d.out = d.out[:len(d.out)-1]
-		d.end(start)
 	}
+}
+
+// maskPath writes one path. In a string, protojson reads the map key myKey as
+// my_key, which is another entry. So such a key stands only in a list, as it is.
+func (d *decoder) maskPath(t token, path string, listed bool) bool {
+	start, places := d.begin(1), startsOf(d.update)
+	for segment := range MaskSegments(path) {
+		name, ok := maskSegment(segment)
+		if name != "" && name != segment && slices.ContainsFunc(places, func(p place) bool { return p.has(segment) }) {
+			if !listed {
+				d.Add("", "%s could also mean %s; send the paths as a JSON list, like [%s], where it stays as it is", Quote(segment), Quote(name), Quote(path))
+				return false
+			}
+			name, ok = segment, true
+		}
+		if !ok {
+			d.refuse(t, wantPaths)
+			return false
+		}
+		d.out = append(append(d.out, name...), '.')
+		for i := range places {
+			places[i] = places[i].after(name)
+		}
+	}
+	d.out = d.out[:len(d.out)-1]
+	d.end(start)
+	return true
+}
+
+// place is where a path has got to: in a message, or before a key of a map of them.
+type place struct {
+	message *shape.Message
+	key     bool
+}
+
+// startsOf returns where the paths of a request's update mask may start.
+func startsOf(request *shape.Message) (starts []place) {
+	if request == nil {
+		return nil
+	}
+	for _, f := range request.Update.Resources {
+		starts = append(starts, place{message: f.Message})
+	}
+	return append(starts, place{message: request})
+}
+
+func (p place) freeForm() bool {
+	return p.message != nil && (p.message.Form == shape.Struct || p.message.Form == shape.Value)
+}
+
+// has reports whether name means something here as it is written.
+func (p place) has(name string) bool {
+	return p.key || p.freeForm() || p.message != nil && p.message.Named(name) != nil
+}
+
+func (p place) after(name string) place {
+	if p.key || p.freeForm() || p.message == nil {
+		return place{message: p.message}
+	}
+	if f := p.message.Named(name); f != nil {
+		return place{f.Message, f.Desc.IsMap()}
+	}
+	return place{}
 }
 
 // maskSegment returns a name as the proto spells it. A map key that is not a name goes in backticks.

@@ -25,7 +25,9 @@ type field struct {
 	// label is the field's name as an object key, with its colon.
 	label string
 	// zero is the JSON of the field when it is unset, and empty if it has presence.
-	zero   string
+	zero string
+	// preset is the binary form of a declared default, which a handler reads when the field is unset.
+	preset []byte
 	list   bool
 	rivals []*field // the members of its oneof
 	// key and item are the parts of a map's entry.
@@ -62,8 +64,12 @@ func newPlan(m *shape.Message) *plan {
 			f.zero = "[]"
 		case !sf.Desc.HasPresence():
 			f.zero = zeroJSON(&f.value)
+		case sf.Desc.HasDefault() && sf.Oneof() == nil:
+			msg := m.Type.New()
+			msg.Set(sf.Desc, sf.Desc.Default())
+			f.preset, _ = marshal.Marshal(msg.Interface()) // One scalar always marshals.
 		}
-		if oneof := sf.Desc.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
+		if oneof := sf.Oneof(); oneof != nil {
 			for j := range oneof.Fields().Len() {
 				f.rivals = append(f.rivals, &p.fields[oneof.Fields().Get(j).Index()])
 			}

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -85,7 +86,7 @@ func Confirm(msg proto.Message, m *shape.Message, value func(*shape.Field) (prot
 type filler struct {
 	value     func(*shape.Field) (protoreflect.Value, error)
 	known     map[*shape.Field]protoreflect.Value
-	enclosing []*shape.Message
+	enclosing []protoreflect.MessageDescriptor
 	filled    int
 	confirm   bool
 }
@@ -100,9 +101,13 @@ func (w *filler) root(msg proto.Message, m *shape.Message) error {
 
 func (w *filler) message(msg protoreflect.Message, m *shape.Message) error {
 	if m.Form == shape.Any {
-		return repack(msg, m.Set, (&filler{value: w.value, known: w.known}).message)
+		err := repack(msg, m.Set, (&filler{value: w.value, known: w.known, confirm: w.confirm}).message)
+		if w.confirm && errors.Is(err, shape.ErrUnknownType) {
+			return nil // The application's own clients may pass on what it cannot read.
+		}
+		return err
 	}
-	w.enclosing = append(w.enclosing, m)
+	w.enclosing = append(w.enclosing, m.Desc)
 	defer func() { w.enclosing = w.enclosing[:len(w.enclosing)-1] }()
 	for _, f := range m.Fields {
 		var err error
@@ -157,9 +162,8 @@ func (w *filler) children(msg protoreflect.Message, f *shape.Field) error {
 		}
 		return nil
 	}
-	oneof := desc.ContainingOneof()
-	if desc.Cardinality() == protoreflect.Repeated || oneof != nil && !oneof.IsSynthetic() ||
-		!f.Message.Holds(shape.HoldsFrom) || slices.Contains(w.enclosing, f.Message) {
+	if desc.Cardinality() == protoreflect.Repeated || f.Oneof() != nil ||
+		!f.Message.Holds(shape.HoldsFrom) || slices.Contains(w.enclosing, f.Message.Desc) {
 		return nil
 	}
 	child, before := msg.NewField(desc), w.filled

@@ -162,6 +162,9 @@ func (d *draft) define(definitions jsonschema.Definitions, n *node) {
 	if n.partial {
 		name += "-partial"
 	}
+	for definitions[name] != nil { // An update's resource may have a shape of its own.
+		name += "-"
+	}
 	definitions[name] = n.body
 	ref := "#/$defs/" + name
 	for _, slot := range n.slots {

@@ -39,7 +39,7 @@ func (w *writer) fieldRules(f *shape.Field, message *validate.MessageRules) fiel
 func (w *writer) demands(f *shape.Field) bool {
 	if update := w.node.message.Update; update != nil && f == update.Mask {
 		// Without its mask, an update would erase what the model cannot see.
-		if slices.ContainsFunc(update.Resources, func(r *shape.Field) bool { return r.Message.Holds(shape.HoldsUnseen) }) {
+		if slices.ContainsFunc(update.Guarded, func(r *shape.Field) bool { return r.Oneof() == nil }) {
 			return true
 		}
 	}

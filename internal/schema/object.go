@@ -8,7 +8,6 @@ import (
 	"buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	"buf.build/go/protovalidate"
 	"github.com/invopop/jsonschema"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/connect-agent/connect-agent/internal/shape"
 )
@@ -160,8 +159,8 @@ func (w *writer) choices(rules *validate.MessageRules) string {
 	describe := func(names []string, required bool) {
 		members := len(names)
 		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			field := m.Desc.Fields().ByName(protoreflect.Name(name))
-			return field == nil || !m.Fields[field.Index()].InInput()
+			f := m.Named(name)
+			return f == nil || !f.InInput()
 		})
 		switch {
 		case required && len(names) == members:

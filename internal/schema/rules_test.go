@@ -73,6 +73,18 @@ func TestAnUpdateRequiresItsMaskAndNotItsResourcesFields(t *testing.T) {
 	}
 }
 
+func TestAnUpdateOffersItsResourcesName(t *testing.T) {
+	m := compile(t, `message M { Node node = 1; google.protobuf.FieldMask update_mask = 2; }
+		message Node { string name = 1 [(google.api.field_behavior) = OUTPUT_ONLY]; Node left = 2; Node right = 3; }`)
+	part, err := schema.Part(m, "t.Node", 0)
+	check(t, err)
+	for _, s := range []schema.Schema{input(t, m, shape.MCP, 0), input(t, m, shape.Gemini, 0), part} {
+		if strings.Count(string(s.JSON), `"name"`) != 1 {
+			t.Errorf("%s", s.JSON)
+		}
+	}
+}
+
 func TestSchemasNeverNameWhatAModelCannotSee(t *testing.T) {
 	m := compile(t, `message M {
 		option (buf.validate.message).cel_expression = "this.a != this.covert";

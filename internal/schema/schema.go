@@ -79,9 +79,10 @@ func findPart(root *shape.Message, name string) (found part, ok bool) {
 		}
 		seen[n.part] = true
 		if n.name() == name {
-			either := leeway{unchecked: found.unchecked || n.unchecked, partial: found.partial || n.partial}
-			found, ok = n.part, true
-			found.leeway = either
+			if !ok {
+				found, ok = n.part, true
+			}
+			found.leeway = leeway{unchecked: found.unchecked || n.unchecked, partial: found.partial || n.partial}
 		}
 		if n.message != nil && n.message.Form == shape.Object {
 			w := writer{plan: &p, node: n}

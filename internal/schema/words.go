@@ -6,9 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
-	"buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -153,20 +151,12 @@ func enumNote(allowed, refused []protoreflect.EnumValueDescriptor) string {
 	return strings.Replace(sentence, "#", strings.Join(names, ", "), 1)
 }
 
-// celRules are the rules of a field or of a message.
-type celRules interface {
-	GetCel() []*validate.Rule
-	GetCelExpression() []string
-}
-
 // celNotes gives each CEL rule by its message, or else by its expression. It
 // leaves out a rule that names a field, in or below m, that a model cannot send.
-func celNotes(rules celRules, m *shape.Message) string {
+func celNotes(rules shape.CELRules, m *shape.Message) string {
 	var notes []string
 	add := func(expression, message string) {
-		names := strings.FieldsFunc(expression+" "+message, func(r rune) bool {
-			return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
-		})
+		names := shape.Words(expression + " " + message)
 		switch {
 		case namesUnseen(m, names, map[*shape.Message]bool{}):
 		case message != "":

@@ -75,6 +75,22 @@ func (f *Field) InInput() bool { return !f.Hidden && !f.Bound && !f.OutputOnly }
 // InOutput reports whether a model is shown the field's value.
 func (f *Field) InOutput() bool { return !f.Hidden && !f.Redact }
 
+// Oneof returns the oneof that the field is a choice of, or nil. An optional field of proto3 has none.
+func (f *Field) Oneof() protoreflect.OneofDescriptor {
+	if oneof := f.Desc.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
+		return oneof
+	}
+	return nil
+}
+
+// Named returns the field with this proto name, or nil if there is none that a model knows of.
+func (m *Message) Named(name string) *Field {
+	if desc := m.Desc.Fields().ByName(protoreflect.Name(name)); desc != nil && !m.Fields[desc.Index()].Hidden {
+		return m.Fields[desc.Index()]
+	}
+	return nil
+}
+
 // Value describes one value of the field: the field itself, or a map's value.
 func (f *Field) Value() protoreflect.FieldDescriptor {
 	if f.Desc.IsMap() {

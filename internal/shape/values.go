@@ -49,6 +49,15 @@ func (f *Field) In(msg protoreflect.Message) protoreflect.FieldDescriptor {
 	return nil
 }
 
+// Displaced reports whether msg has another choice of the field's oneof.
+func (f *Field) Displaced(msg protoreflect.Message) bool {
+	if f.Oneof() == nil {
+		return false
+	}
+	desc := f.In(msg)
+	return !msg.Has(desc) && msg.WhichOneof(desc.ContainingOneof()) != nil
+}
+
 // Items yields each item of the field's value with its list index or map key.
 // A singular value is yielded once, with a key that is not valid.
 func (f *Field) Items(value protoreflect.Value) iter.Seq2[protoreflect.Value, protoreflect.Value] {

@@ -3,7 +3,6 @@ package validate
 import (
 	"slices"
 	"strings"
-	"unicode"
 
 	validatepb "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	"buf.build/go/protovalidate"
@@ -67,8 +66,7 @@ func secretsOf(m *shape.Message) (private, unnamed []string) {
 }
 
 func mentions(text string, names []string) bool {
-	words := strings.FieldsFunc(text, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(names, word) })
+	return slices.ContainsFunc(shape.Words(text), func(word string) bool { return slices.Contains(names, word) })
 }
 
 func isPredefined(v *validatepb.Violation) bool {
@@ -77,15 +75,9 @@ func isPredefined(v *validatepb.Violation) bool {
 	})
 }
 
-// celRules is what the rules of a message and of a field have in common.
-type celRules interface {
-	GetCel() []*validatepb.Rule
-	GetCelExpression() []string
-}
-
 // customRules returns the CEL rules at a site that have the violation's id.
 func customRules(v *validatepb.Violation, at site) (found []*validatepb.Rule) {
-	var owners []celRules
+	var owners []shape.CELRules
 	if at.message != nil {
 		rules, _ := protovalidate.ResolveMessageRules(at.message.Desc) // They were compiled, so they resolve.
 		owners = append(owners, rules)

@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -55,24 +56,21 @@ const maxSegments = 10_000
 // the mask. An absent one covers nothing: the fields that are set get changed.
 func (w *walk) update(msg protoreflect.Message, m *shape.Message) maskTree {
 	mask := m.Update.Mask
-	value := msg.Get(mask.In(msg)).Message()
-	paths := value.Get(mask.Message.Fields[0].In(value)).List()
-	guarded := isGuarded(m)
-	if guarded && paths.Len() == 0 && (!mask.Demanded() || value.IsValid()) {
-		w.Add(mask.Name, "value is required: list the fields to change")
-	}
+	guarded := slices.ContainsFunc(m.Update.Guarded, func(f *shape.Field) bool { return !f.Displaced(msg) })
 	tree, seen, segments := maskTree{}, map[string]bool{}, 0
-	for i := 0; i < paths.Len() && !w.Stopped(); i++ {
-		text := paths.Get(i).String()
+	for text := range maskPaths(msg, mask) {
 		if segments += strings.Count(text, ".") + 1; segments > maxSegments {
 			w.Add(mask.Name, "has more than the limit of %d names", maxSegments)
 			break
 		}
-		if seen[text] {
+		if seen[text] || w.Stopped() {
 			continue
 		}
 		seen[text] = true
 		path := slices.Collect(codec.MaskSegments(text))
+		if mask.Message != nil && mask.Message.Desc.Name() == "DocumentMask" {
+			path = slices.Insert(path, 0, "fields") // Firestore's paths start in this map.
+		}
 		tree = tree.with(path)
 		if guarded {
 			if problem := checkPath(msg, m, path); problem != "" {
@@ -80,20 +78,29 @@ func (w *walk) update(msg protoreflect.Message, m *shape.Message) maskTree {
 			}
 		}
 	}
+	// The check of required fields reports a demanded mask that is absent.
+	if guarded && segments == 0 && (!mask.Demanded() || msg.Has(mask.In(msg))) {
+		w.Add(mask.Name, "value is required: list the fields to change")
+	}
 	return tree
 }
 
-// isGuarded reports whether an update could erase what a model cannot see.
-func isGuarded(m *shape.Message) bool {
-	return slices.ContainsFunc(m.Fields, func(f *shape.Field) bool {
-		// A From field beside the mask says who asks, and a nested update has a mask of its own.
-		own := m.Update.Flat && f.From == "" && (f.Message == nil || f.Message.Update == nil)
-		return (own || m.Update.IsResource(f)) && hidesAny(f)
-	})
-}
-
-func hidesAny(f *shape.Field) bool {
-	return f.Unseen() || !f.OutputOnly && f.Message != nil && f.Message.Holds(shape.HoldsUnseen)
+// maskPaths yields the paths of a mask in any of its forms.
+func maskPaths(msg protoreflect.Message, f *shape.Field) iter.Seq[string] {
+	value := msg.Get(f.In(msg))
+	switch {
+	case f.Message != nil:
+		return maskPaths(value.Message(), f.Message.Fields[0])
+	case !f.Desc.IsList():
+		return strings.FieldsFuncSeq(value.String(), func(r rune) bool { return r == ',' || r == ' ' })
+	}
+	return func(yield func(string) bool) {
+		for _, path := range f.Items(value) {
+			if !yield(path.String()) {
+				return
+			}
+		}
+	}
 }
 
 const erases = "would erase values that you cannot see; name only the fields to change, and send a value for each"
@@ -101,7 +108,7 @@ const erases = "would erase values that you cannot see; name only the fields to 
 // checkPath returns what is wrong with a path. The server could read it from
 // any resource or from the request, so it must be safe from each where it starts.
 func checkPath(msg protoreflect.Message, m *shape.Message, path []string) string {
-	starts := func(m *shape.Message) bool { return path[0] == "*" || visibleField(m, path[0]) != nil }
+	starts := func(m *shape.Message) bool { return path[0] == "*" || m.Named(path[0]) != nil }
 	known := false
 	for _, f := range m.Update.Resources {
 		if starts(f.Message) {
@@ -147,13 +154,13 @@ func follow(msg protoreflect.Message, m *shape.Message, path []string, unseen bo
 	if path[0] == "*" {
 		return erases
 	}
-	f := visibleField(m, path[0])
+	f := m.Named(path[0])
 	if f == nil {
 		return unknownPath(path[0], inputNames(m))
 	}
 	desc, rest := f.In(msg), path[1:]
 	switch unseen = unseen || f.Unseen(); {
-	case !unseen && !hidesAny(f):
+	case !unseen && !f.Hides():
 		if len(rest) == 0 || desc.Cardinality() == protoreflect.Repeated || f.Message == nil || f.Message.Form != shape.Object {
 			return ""
 		}
@@ -192,8 +199,9 @@ func unless(safe bool) string {
 }
 
 // supplies reports whether msg has a value for everything unseen in or below f.
+// Another choice of its oneof counts, since no message could have both.
 func supplies(msg protoreflect.Message, f *shape.Field) bool {
-	if !hidesAny(f) {
+	if !f.Hides() || f.Displaced(msg) {
 		return true
 	}
 	desc := f.In(msg)
@@ -212,13 +220,6 @@ func supplies(msg protoreflect.Message, f *shape.Field) bool {
 
 func suppliesAll(msg protoreflect.Message, m *shape.Message) bool {
 	return !slices.ContainsFunc(m.Fields, func(f *shape.Field) bool { return !supplies(msg, f) })
-}
-
-func visibleField(m *shape.Message, name string) *shape.Field {
-	if desc := m.Desc.Fields().ByName(protoreflect.Name(name)); desc != nil && !m.Field(desc).Hidden {
-		return m.Field(desc)
-	}
-	return nil
 }
 
 func inputNames(m *shape.Message) (names []string) {

@@ -108,6 +108,17 @@ type scope struct {
 	mask maskTree
 	// private is set under a field whose value a model cannot see.
 	private bool
+	// overwrites is set in the parts of an update's resource that may replace what is stored.
+	overwrites bool
+}
+
+// below returns the scope of the messages in f.
+func (s scope) below(f *shape.Field) scope {
+	return scope{
+		mask:       s.mask.below(f),
+		private:    s.private || f.Private(),
+		overwrites: s.overwrites && (len(s.mask) == 0 || s.mask.covers(f)),
+	}
 }
 
 // root checks a message that protovalidate has not reached from another: the whole, or what an Any holds.
@@ -146,9 +157,13 @@ func (w *walk) message(msg protoreflect.Message, m *shape.Message, in scope) {
 				w.Add(f.Name, "value is required")
 			}
 		case descend:
-			inner := scope{mask: in.mask.below(f), private: in.private || f.Private()}
-			if w.input && m.Update.IsResource(f) {
-				inner.mask = update.forResource(f)
+			inner := in.below(f)
+			switch {
+			case !w.input || m.Update == nil:
+			case m.Update.IsResource(f):
+				inner.mask, inner.overwrites = update.forResource(f), true
+			case m.Update.Flat:
+				inner.overwrites = len(update) == 0 || update.covers(f)
 			}
 			w.children(msg.Get(desc), f, inner)
 		}
@@ -162,7 +177,7 @@ func isMissing(msg protoreflect.Message, f *shape.Field, mask maskTree) bool {
 	case !mask.covers(f) && f.Desc.Cardinality() != protoreflect.Required:
 		return false
 	}
-	return f.Demanded() || msg.WhichOneof(f.In(msg).ContainingOneof()) == nil
+	return !f.Displaced(msg)
 }
 
 func (w *walk) children(value protoreflect.Value, f *shape.Field, in scope) {
@@ -200,11 +215,18 @@ func (w *walk) any(packed protoreflect.Message, set *shape.Set, in scope) {
 		return
 	}
 	// An output's unreadable Any is withheld, so it need not be valid.
-	if msg, m, err := set.Unpack(url, data, math.MaxInt); err == nil {
-		w.root(msg, m, scope{private: in.private})
-	} else if w.input {
-		w.Add("", "%v", err)
+	msg, m, err := set.Unpack(url, data, math.MaxInt)
+	if err != nil {
+		if w.input {
+			w.Add("", "%v", err)
+		}
+		return
 	}
+	// An Any is replaced whole, and only now is it known what its type hides.
+	if w.input && in.overwrites && !suppliesAll(msg, m) {
+		w.Add("", "%s", erases)
+	}
+	w.root(msg, m, scope{private: in.private, overwrites: in.overwrites})
 }
 
 // foreign records a problem under a field that the model did not send.
