@@ -50,14 +50,14 @@ func TestAnApproverSeesTheExactInputAsText(t *testing.T) {
 
 func TestListsHaveEveryPage(t *testing.T) {
 	const calls = 520
-	bank := fixture.New(t, func(c *agent.Config) { c.Limits.OpenApprovals = calls })
+	bank := fixture.New(t)
 	_, manager := serveBank(t, bank)
 	var group errgroup.Group
 	group.SetLimit(32)
 	for i := range calls {
 		group.Go(func() error {
 			call := agent.Call{ID: strconv.Itoa(i), Capability: "bank.transfer", Arguments: []byte(largeTransfer)}
-			if result := bank.Runtime.As(fixture.Alice).Invoke(t.Context(), agent.SurfaceCLI, call); result.Approval == nil {
+			if result := bank.Runtime.As(agent.Actor{ID: call.ID, Tenant: "acme"}).Invoke(t.Context(), agent.SurfaceCLI, call); result.Approval == nil {
 				return fmt.Errorf("%s", result.JSON())
 			}
 			return nil
@@ -66,7 +66,7 @@ func TestListsHaveEveryPage(t *testing.T) {
 	noError(t, group.Wait())
 	for line, want := range map[string]int{
 		"approvals list": calls, "invocations list": calls, "audit": calls, "audit --since 1h --capability bank.transfer": calls,
-		"audit --limit 510": 510, "audit --invocation 7": 1, "audit --until 1h": 0, "invocations list --actor bob": 0,
+		"audit --limit 510": 510, "audit --invocation 7": 1, "audit --until 1h": 0, "invocations list --actor 7": 1,
 	} {
 		ids := map[string]bool{}
 		list := decoded[[]struct{ ID string }](t, manager.do(strings.Fields(line+" --json")...))

@@ -37,13 +37,13 @@ func receiver(t *testing.T) (url string, received func(path string) string) {
 	t.Helper()
 	var mu sync.Mutex
 	bodies := map[string]string{}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		mu.Lock()
 		defer mu.Unlock()
 		bodies[r.URL.Path] += string(body)
 	}))
-	server.Config.Protocols = bothHTTPs()
+	server.Config.Protocols = allProtocols()
 	server.Start()
 	t.Cleanup(server.Close)
 	return server.URL, func(path string) string {

@@ -70,12 +70,12 @@ func newDeployment(t *testing.T) *deployment {
 	grpcreflect.Register(server)
 	connecthttp.Mount(mux, server)
 	d.upstream = httptest.NewUnstartedServer(mux)
-	d.upstream.Config.Protocols = bothHTTPs()
+	d.upstream.Config.Protocols = allProtocols()
 	t.Cleanup(d.upstream.Close)
 	return d
 }
 
-func bothHTTPs() *http.Protocols {
+func allProtocols() *http.Protocols {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
