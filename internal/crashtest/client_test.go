@@ -140,8 +140,9 @@ func (c *clients) insist(ctx context.Context, op *operation, random *rand.Rand) 
 				return
 			}
 		case result.State == agent.StateUnknown:
-			// A plain call stays unknown however often it is asked for.
-			if op.capability == plain && random.IntN(3) == 0 {
+			// Only a success clears it: a plain call is not run again, and a refusal
+			// says nothing of the attempt before it.
+			if (op.capability == plain || op.quirk == refuses) && random.IntN(3) == 0 {
 				return
 			}
 		case op.id == "" && !resumes:
