@@ -5,16 +5,27 @@ MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod examples/*/go.mod)
 # Node it says so, and with NO_SKIP set it fails.
 ifneq ($(shell command -v npm),)
 WEB_PACKAGES := web/node_modules/.package-lock.json
+INTEROP_PACKAGES := interop/node_modules/.package-lock.json
 web = cd web && $(1)
 else
 web = @echo "web/ needs Node and npm on PATH, so this was skipped: $(1)"; test -z "$(NO_SKIP)"
 endif
 
-.PHONY: test crash lint generate deps
+.PHONY: test bench crash lint generate deps
 
-test: $(WEB_PACKAGES)
+test: $(WEB_PACKAGES) $(INTEROP_PACKAGES)
 	$(call web,npm test)
-	@set -e; for module in $(MODULES); do go test -C $$module $(TESTFLAGS) ./...; done
+	@export SKIP_LOG=$$(mktemp); status=0; \
+	for module in $(MODULES); do go test -C $$module $(TESTFLAGS) ./... || status=1; done; \
+	sort -u $$SKIP_LOG; rm $$SKIP_LOG; exit $$status
+
+# Each benchmark prints its figures, and the ratios of all come last.
+bench:
+	@set -e; output=$$(mktemp); \
+	for name in mcp gateway durable plugin console host; do \
+		echo "== $$name"; go run -C bench ./$$name > $$output.$$name; \
+		grep -v '^ratio ' $$output.$$name || true; cat $$output.$$name >> $$output; rm $$output.$$name; \
+	done; grep '^ratio ' $$output; rm $$output
 
 crash:
 	go test ./internal/crashtest -run TestCrashes -v -timeout 30m -calls 10000
@@ -32,5 +43,5 @@ generate: deps $(WEB_PACKAGES)
 deps:
 	go run ./internal/protodeps/write
 
-web/node_modules/.package-lock.json: web/package-lock.json
-	cd web && npm ci --ignore-scripts --no-audit --no-fund
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund
