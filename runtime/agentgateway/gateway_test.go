@@ -120,6 +120,7 @@ func TestClientAnswersAsTheRuntimeDoes(t *testing.T) {
 		{Capability: read.Capability, Input: &bankv1.GetAccountRequest{AccountId: "a1"}},
 		{Capability: read.Capability, Input: &bankv1.GetAccountRequest{AccountId: "a1", SkipChecks: true}},
 		{Capability: "bank.list_accounts", Input: &bankv1.ListAccountsRequest{Count: 3}},
+		{Capability: "bank.list_accounts", Input: &agentv1.TypedMessage{Type: "bank.v1.ListAccountsRequest", Value: []byte{8, 2}}},
 		{Capability: "bank.inspect", Input: &agentv1.Scope{}},
 	} {
 		expected, got := local.Invoke(t.Context(), tools, call), remote.Invoke(t.Context(), tools, call)

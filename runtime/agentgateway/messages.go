@@ -18,7 +18,7 @@ func invokeRequest(surface agent.Surface, call agent.Call) (request *agentv1.Inv
 		Surface: surface, Capability: call.Capability, Arguments: string(call.Arguments), Dialect: string(call.Dialect),
 		Bound: string(call.Bound), InvocationId: call.ID, CorrelationId: call.CorrelationID, Contract: call.Contract, Scope: scope(call.Scope),
 	}
-	if call.Input != nil {
+	if request.Input, _ = call.Input.(*agentv1.TypedMessage); request.Input == nil && call.Input != nil {
 		request.Input, err = pack(call.Input)
 	}
 	return request, err
