@@ -2,8 +2,12 @@
 package inbound
 
 import (
+	"context"
 	"net/http"
 	"strings"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
@@ -54,4 +58,14 @@ func Locate(result *agent.Result, origin string) {
 	if a := result.Approval; a != nil && strings.HasPrefix(a.URL, "/") {
 		a.URL = origin + a.URL
 	}
+}
+
+// Trace returns the request's context, in the caller's trace unless the
+// application's own middleware has joined one already.
+func Trace(r *http.Request) context.Context {
+	ctx := r.Context()
+	if r.Header["Traceparent"] == nil || trace.SpanContextFromContext(ctx).IsValid() {
+		return ctx
+	}
+	return propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header))
 }

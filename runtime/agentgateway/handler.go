@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
-	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/trace"
 
 	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 	"github.com/connect-agent/connect-agent/gen/agent/v1/agentv1connect"
@@ -103,10 +101,6 @@ func (s *service) admit(r *http.Request) (context.Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx := r.Context()
-	// The application's own middleware may have joined the trace already.
-	if !trace.SpanContextFromContext(ctx).IsValid() {
-		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header))
-	}
+	ctx := inbound.Trace(r)
 	return context.WithValue(ctx, guestKey{}, &guest{s.rt.As(actor), inbound.Origin(r)}), nil
 }

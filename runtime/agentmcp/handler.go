@@ -11,8 +11,6 @@ import (
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/runtime/agent"
@@ -64,10 +62,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !h.readBody(w, r, body) {
 		return
 	}
-	ctx := r.Context()
-	if !trace.SpanContextFromContext(ctx).IsValid() && r.Header["Traceparent"] != nil {
-		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header))
-	}
+	ctx := inbound.Trace(r)
 	c := client{actor: actor, origin: cmp.Or(h.origins.own, inbound.Origin(r))}
 	if request, plain := parsePlain(r, body.Bytes()); plain {
 		h.servePlain(ctx, w, c, request)
