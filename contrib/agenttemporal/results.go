@@ -34,9 +34,13 @@ func final(result agent.Result) error {
 	return temporal.NewNonRetryableApplicationError(describe(result), ErrorType, nil, wire.Result(result))
 }
 
-func isFinal(err error) bool {
-	failure, ok := errors.AsType[*temporal.ApplicationError](err)
-	return ok && failure.NonRetryable()
+// finalIn returns the final error within an activity's, or nil. Temporal would retry
+// a workflow that failed with the activity's own.
+func finalIn(err error) error {
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.NonRetryable() {
+		return failure
+	}
+	return nil
 }
 
 // again asks for another attempt. Temporal shows it as the pending activity's last failure.

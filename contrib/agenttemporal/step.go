@@ -91,19 +91,19 @@ func run(ctx workflow.Context, t task) (outputs [][]byte, err error) {
 		WaitForCancellation: true,
 	}
 	err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), callActivity, t).Get(ctx, &outputs)
-	if err == nil || ctx.Err() == nil || isFinal(err) {
-		return outputs, err
+	if failure := finalIn(err); failure != nil || err == nil || ctx.Err() == nil {
+		return outputs, cmp.Or(failure, err)
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	options.ScheduleToCloseTimeout = withdrawTimeout
 	err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), withdrawActivity, t).Get(ctx, &outputs)
 	switch result, _ := ResultOf(err); {
-	case err != nil && !isFinal(err):
+	case err != nil && finalIn(err) == nil:
 		return nil, final(agent.Result{Status: agent.StatusOutcomeUnknown, InvocationID: t.ID})
 	case result.Status == agent.StatusCancelled:
 		return nil, temporal.NewCanceledError()
 	}
-	return outputs, err
+	return outputs, finalIn(err)
 }
 
 // withdrawTimeout is how long a cancelled step tries to learn what became of its call.
