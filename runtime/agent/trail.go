@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 )
@@ -67,10 +68,14 @@ func (t *trail) add(record AuditRecord) {
 	}
 }
 
-// forward is for records that the store already has.
+// forward is for records that the store already has. A person's decision does not
+// wait for a batch, because a sink may be what wakes the run that asked.
 func (t *trail) forward(records []AuditRecord) {
+	decided := slices.ContainsFunc(records, func(r AuditRecord) bool { return r.By != "" })
 	for _, q := range t.others {
-		q.add(records...)
+		if q.add(records...); decided {
+			signal(q.hurry)
+		}
 	}
 }
 
