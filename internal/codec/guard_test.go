@@ -248,3 +248,30 @@ func TestConfirmReachesIntoAny(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestABinaryInputIsMeasuredBeforeItTakesMemory(t *testing.T) {
+	files := must(protodesc.NewFiles(testproto.Set(t, map[string]string{"e.proto": `edition = "2023"; message M {
+		repeated sint64 small = 1; repeated fixed32 fixed = 2; M next = 3 [features.message_encoding = DELIMITED]; string text = 4;
+	}`})))
+	m := shapes.Of(must(files.FindFileByPath("e.proto")).Messages().Get(0))
+	field := func(number protowire.Number, size int) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), make([]byte, size))
+	}
+	const open, end = "\x1b", "\x1c"
+	for data, want := range map[string]error{
+		string(field(1, 99)):                      nil,
+		string(field(1, 101)):                     shape.ErrTooMany,
+		string(field(2, 4*99)):                    nil,
+		string(field(2, 4*101)):                   shape.ErrTooMany,
+		string(field(4, 1000)):                    nil,
+		open + string(field(1, 9)) + end:          nil,
+		open + end + string(field(1, 101)):        shape.ErrTooMany,
+		open + string(field(1, 101)) + "unclosed": shape.ErrTooMany,
+		open:                        shape.ErrMalformed,
+		end + string(field(1, 101)): shape.ErrMalformed,
+	} {
+		if _, err := m.Read([]byte(data), 100); !errors.Is(err, want) {
+			t.Errorf("%.12q: got %v, want %v", data, err, want)
+		}
+	}
+}
