@@ -103,14 +103,18 @@ func (d *document) edited() ([]byte, error) {
 
 // keepBlankLines puts back the blank lines that the encoder has dropped.
 func keepBlankLines(original, encoded string) string {
+	keyOf := func(line string) string {
+		key, _, _ := strings.Cut(strings.TrimSpace(line), ":")
+		return key
+	}
 	spaced, previous := map[string][]bool{}, "start"
 	for line := range strings.Lines(original) {
-		line = strings.TrimSpace(line)
-		spaced[line], previous = append(spaced[line], previous == ""), line
+		key := keyOf(line)
+		spaced[key], previous = append(spaced[key], previous == ""), key
 	}
 	var out strings.Builder
 	for line := range strings.Lines(encoded) {
-		key := strings.TrimSpace(line)
+		key := keyOf(line)
 		if queue := spaced[key]; key != "" && len(queue) > 0 {
 			if queue[0] && out.Len() > 0 && !strings.HasSuffix(out.String(), "\n\n") {
 				out.WriteByte('\n')

@@ -1,2 +1,0 @@
-- {token: cook-token, id: cook, kind: user}
-- {token: owner-token, id: owner, approves: ["*"]}
