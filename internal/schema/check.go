@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
+
 	"github.com/connect-agent/connect-agent/internal/shape"
 )
 
@@ -80,10 +82,10 @@ func (d *dialect) refuse(e *excess, where string, tools []Tool) error {
 // measure counts what the dialect limits. Most limit nothing, and skip the parsing.
 func (d *dialect) measure(input json.RawMessage) (size, error) {
 	if d.perTool == (size{}) && d.perRequest == (size{}) {
-		return size{}, json.Unmarshal(input, &struct{}{})
+		return size{}, jsonv2.Unmarshal(input, &struct{}{})
 	}
 	var root map[string]any
-	err := json.Unmarshal(input, &root)
+	err := jsonv2.Unmarshal(input, &root)
 	return sizeOf(root), err
 }
 
