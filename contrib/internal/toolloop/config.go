@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 
+	jsonv2 "github.com/go-json-experiment/json"
+
 	"github.com/connect-agent/connect-agent/runtime/agent"
 	"github.com/connect-agent/connect-agent/runtime/agenttool"
 )
@@ -83,7 +85,7 @@ func Tools[Message, Tool any](ctx context.Context, p Provider[Message], config C
 // which keeps its numbers exact and its properties in order.
 func Keywords(schema json.RawMessage) (map[string]any, error) {
 	var members map[string]json.RawMessage
-	if err := json.Unmarshal(schema, &members); err != nil {
+	if err := jsonv2.Unmarshal(schema, &members); err != nil {
 		return nil, err
 	}
 	keywords := make(map[string]any, len(members))
