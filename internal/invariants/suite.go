@@ -63,6 +63,7 @@ func Run(t *testing.T, surface agent.Surface, connect Connect) {
 		{"Bounded", bounded},
 		{"TheApplicationHasTheLastWord", applicationHasTheLastWord},
 		{"NoRecordNoEffect", noRecordNoEffect},
+		{"ALimitIsNamed", limitIsNamed},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()

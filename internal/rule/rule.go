@@ -22,6 +22,11 @@ import (
 // DefaultCostLimit bounds one evaluation, in CEL's units of cost.
 const DefaultCostLimit = 1_000_000
 
+// CostError is the limit that an evaluation went past.
+type CostError uint64
+
+func (e CostError) Error() string { return fmt.Sprintf("the cost limit of %d was exceeded", uint64(e)) }
+
 // Vars holds what an expression can read.
 type Vars struct {
 	Input   proto.Message
@@ -130,7 +135,7 @@ func (e *expression) evalWithin(ctx context.Context, v *Vars, costLimit uint64) 
 // quotes keys and operands, which come from the input.
 func (e *expression) withoutValues(ctx context.Context, err error, costLimit uint64) error {
 	if stop, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && stop.Cause == interpreter.CostLimitExceeded {
-		return fmt.Errorf("the cost limit of %d was exceeded", costLimit)
+		return CostError(costLimit)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()

@@ -80,6 +80,12 @@ type Limits struct {
 	// AuditedRefusals bounds how many refusals of one actor get an audit record of
 	// their own each minute. The rest are counted in summary records: 600.
 	AuditedRefusals int
+	// LogLines bounds the warnings and errors with one message and capability that
+	// are logged each minute. The rest are counted in one more line: 60.
+	LogLines int
+	// InFlightBytes bounds the large requests and unsent replies that one HTTP
+	// endpoint holds at once, and an actor may have half of it: 32 MiB.
+	InFlightBytes int
 }
 
 // DefaultTimeout is the time that a handler has if its capability declares none.
@@ -88,7 +94,7 @@ const DefaultTimeout = 30 * time.Second
 func (c *Config) setDefaults() error {
 	l := &c.Limits
 	if min(l.RequestBytes, l.Depth, l.Values, l.Violations, l.ResultBytes, l.SchemaBytes, l.OpenApprovals,
-		l.RuleCost, l.StuckCalls, l.AuditedRefusals) < 0 || min(l.PolicyTimeout, c.PayloadRetention, c.AuditRetention) < 0 {
+		l.RuleCost, l.StuckCalls, l.AuditedRefusals, l.LogLines, l.InFlightBytes) < 0 || min(l.PolicyTimeout, c.PayloadRetention, c.AuditRetention) < 0 {
 		return errors.New("a limit or a retention is negative; zero takes the default")
 	}
 	*l = Limits{
@@ -103,6 +109,8 @@ func (c *Config) setDefaults() error {
 		RuleCost:        cmp.Or(l.RuleCost, 1_000_000),
 		StuckCalls:      cmp.Or(l.StuckCalls, 256),
 		AuditedRefusals: cmp.Or(l.AuditedRefusals, 600),
+		LogLines:        cmp.Or(l.LogLines, 60),
+		InFlightBytes:   cmp.Or(l.InFlightBytes, 32<<20),
 	}
 	c.PayloadRetention = cmp.Or(c.PayloadRetention, 30*24*time.Hour)
 	c.ConsoleURL = cmp.Or(c.ConsoleURL, "/approvals")

@@ -85,8 +85,8 @@ func (o *output) redact(ctx context.Context, message proto.Message) bool {
 	}
 	q := *o.question
 	q.output = message
-	if !o.call.rt.consult(ctx, c, &c.redaction, &q).allows() {
-		o.withheld, o.trueCode = errInternal(), codePolicyFailed
+	if answer := o.call.rt.consult(ctx, c, &c.redaction, &q); !answer.allows() {
+		o.withheld, o.trueCode = answer.refusal(), codePolicyFailed
 		return false
 	}
 	codec.Redact(message, c.Output)

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,9 +42,34 @@ type ruling struct {
 	failed bool
 	// late says that the failure was for want of time.
 	late bool
+	// limit names the limit behind the failure, if one is.
+	limit string
 }
 
 func (r ruling) allows() bool { return r.denial == nil && !r.failed }
+
+// refusal is all that a model is told of a failure.
+func (r ruling) refusal() *Error {
+	if r.limit == "" {
+		return errInternal()
+	}
+	return failure(CodeInternal, "The server could not complete the call: checking it went past a limit (%s).", r.limit)
+}
+
+// limitBehind names the limit that made a hook fail.
+func limitBehind(ctx context.Context, err error) string {
+	switch _, costly := errors.AsType[rule.CostError](err); {
+	case costly:
+		return "Limits.RuleCost"
+	case errors.Is(err, errStuck):
+		return "Limits.StuckCalls"
+	case errors.Is(context.Cause(ctx), errPolicyTimeout):
+		return "Limits.PolicyTimeout"
+	}
+	return ""
+}
+
+var errPolicyTimeout = fmt.Errorf("Limits.PolicyTimeout has passed: %w", context.DeadlineExceeded)
 
 const errHidden = denial("hidden")
 
@@ -120,7 +146,7 @@ func (rt *Runtime) consult(ctx context.Context, c *capability, p *phase, q *ques
 			})
 			outcome := r.add(demand, err)
 			if outcome == "failed" {
-				r.late = r.late || ctx.Err() != nil
+				r.late, r.limit = r.late || ctx.Err() != nil, cmp.Or(r.limit, limitBehind(ctx, err))
 				rt.logCause(ctx, "a policy failed", c, q.input, err, "policy", h.policy)
 			}
 			r.verdicts[i] = Verdict{Policy: h.policy, Phase: p.name, Outcome: outcome}
@@ -130,13 +156,14 @@ func (rt *Runtime) consult(ctx context.Context, c *capability, p *phase, q *ques
 	if !p.foreign {
 		return askAll(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, rt.config.Limits.PolicyTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, rt.config.Limits.PolicyTimeout, errPolicyTimeout)
 	defer cancel()
 	answer := new(ruling)
 	if err := c.guard.run(ctx, func() error { *answer = askAll(ctx); return nil }, nil); err != nil {
 		policy := p.hooks[current.Load()].policy
 		rt.logCause(ctx, "a policy failed", c, q.input, err, "policy", policy)
-		return ruling{verdicts: []Verdict{{Policy: policy, Phase: p.name, Outcome: "failed"}}, failed: true, late: true}
+		verdicts := []Verdict{{Policy: policy, Phase: p.name, Outcome: "failed"}}
+		return ruling{verdicts: verdicts, failed: true, late: true, limit: limitBehind(ctx, err)}
 	}
 	return *answer
 }

@@ -167,7 +167,7 @@ func (c *call) ask(ctx context.Context, p *phase) ([]Demand, error) {
 		return nil, interrupted(ctx, "The caller's deadline passed before the call started.")
 	case answer.failed:
 		c.trueCode = codePolicyFailed
-		return nil, errInternal()
+		return nil, answer.refusal()
 	}
 	return answer.demands, nil
 }

@@ -15,6 +15,7 @@ import (
 type Runtime struct {
 	config      Config
 	log         *slog.Logger
+	logQuota    *logQuota
 	codecLimits codec.Limits
 	*registry
 	journal       *journal
@@ -46,9 +47,12 @@ func New(config Config) (*Runtime, error) {
 		return nil, fmt.Errorf("agent.New: %w", err)
 	}
 	limits := config.Limits
+	logQuota := newLogQuota(config.Logger, limits.LogLines)
+	config.Logger = logQuota.logger()
 	rt := &Runtime{
 		config:      config,
 		log:         config.Logger,
+		logQuota:    logQuota,
 		codecLimits: codec.Limits{Depth: limits.Depth, Values: limits.Values, Violations: limits.Violations},
 		registry:    registry,
 		telemetry:   telemetry,
@@ -73,7 +77,7 @@ func (rt *Runtime) Capabilities() []*Capability {
 // Limits returns the limits in force, with their defaults.
 func (rt *Runtime) Limits() Limits { return rt.config.Limits }
 
-// Logger returns the logger in force.
+// Logger returns the logger in force, which keeps to [Limits.LogLines].
 func (rt *Runtime) Logger() *slog.Logger { return rt.log }
 
 // Flush returns once every audit record so far has reached every sink. Call it
@@ -102,6 +106,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 		unfinished = fmt.Errorf("agent: calls were still under way: %w", ctx.Err())
 	}
 	rt.trail.summarize()
+	defer rt.logQuota.renew()
 	return errors.Join(unfinished, rt.trail.flush(ctx))
 }
 
@@ -138,6 +143,7 @@ func (rt *Runtime) keepHouse() {
 	}()
 	for minute := 0; sleep(ctx, time.Minute); minute++ {
 		rt.trail.summarize()
+		rt.logQuota.renew()
 		rt.rates.forget(rt.now())
 		if rt.config.Store == nil {
 			continue
