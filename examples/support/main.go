@@ -79,7 +79,7 @@ func run(address, db string) error {
 
 // serve stops when ctx ends, once the calls under way are done and audited.
 func serve(ctx context.Context, listener net.Listener, handler http.Handler, rt *agent.Runtime) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"connectrpc.com/connect/v2/connectproto"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -19,24 +21,23 @@ import (
 type Door struct {
 	// Prefix may come before the path of a procedure.
 	Prefix string
-	// Admit returns the context for a request. Any error refuses it, and is not shown.
-	Admit func(*http.Request) (context.Context, error)
+	// Admit returns the context for a request, and who sent it. Any error refuses it, and is not shown.
+	Admit func(*http.Request) (context.Context, inbound.Sender, error)
 	// Budget bounds a request, from its arrival to its answer. It is the deadline of the context.
 	Budget time.Duration
-	// MaxBytes bounds its message, and TooLarge tells the caller so.
-	MaxBytes int
-	TooLarge string
+	// Intake bounds its body.
+	Intake *inbound.Intake
 }
 
 // Handler serves what register puts on a server, behind the door.
 func (d Door) Handler(register func(*connect.Server)) http.Handler {
-	server := connect.NewServer(d.nameLimit)
+	server := connect.NewServer()
 	register(server)
 	// A misspelt field must not be dropped: it may be the id that makes a retry safe.
 	strict := connectproto.NewJSONCodec()
 	strict.UnmarshalOptions = protojson.UnmarshalOptions{}
 	procedures := routes{}
-	connecthttp.Mount(procedures, server, connecthttp.WithReadMaxBytes(d.MaxBytes), connecthttp.WithCompressors(),
+	connecthttp.Mount(procedures, server, connecthttp.WithReadMaxBytes(d.Intake.MaxBytes()), connecthttp.WithCompressors(),
 		connecthttp.WithCodecs(connectproto.NewBinaryCodec(), strict))
 	origins, refusals := http.NewCrossOriginProtection(), connecthttp.NewErrorWriter()
 
@@ -44,10 +45,11 @@ func (d Door) Handler(register func(*connect.Server)) http.Handler {
 		end := time.Now().Add(d.Budget)
 		ctx, cancel := context.WithDeadline(r.Context(), end)
 		defer cancel()
-		if r.ContentLength != 0 {
-			// This fails for a writer without a connection, whose body has already arrived.
-			_ = http.NewResponseController(w).SetReadDeadline(end)
-		}
+		r = r.WithContext(ctx)
+		exchange := inbound.Begin(w, r)
+		defer exchange.End()
+		exchange.ReceiveBy(end)
+		w = exchange
 		w.Header().Set("Cache-Control", "no-store")
 		refuse := func(code agent.Code, message string) {
 			_ = refusals.Write(w, r, Error(&agent.Error{Code: code, Message: message}))
@@ -56,7 +58,7 @@ func (d Door) Handler(register func(*connect.Server)) http.Handler {
 			refuse(agent.CodeForbidden, "A page of another origin cannot use this service.")
 			return
 		}
-		ctx, err := d.Admit(r.WithContext(ctx))
+		ctx, sender, err := d.Admit(r)
 		if err != nil {
 			refuse(agent.CodeUnauthenticated, "The caller is not authenticated.")
 			return
@@ -66,6 +68,13 @@ func (d Door) Handler(register func(*connect.Server)) http.Handler {
 			http.NotFound(w, r)
 			return
 		}
+		body := inbound.NewBuffer()
+		defer inbound.Recycle(body)
+		if refusal := exchange.Receive(d.Intake, sender, body); refusal != nil {
+			_ = refusals.Write(w, r, refusalOf(refusal))
+			return
+		}
+		r.Body = io.NopCloser(body)
 		// A caller that has had enough hangs up. Answering at its deadline would let a
 		// platform freeze the process in the middle of a write.
 		r.Header.Del("Connect-Timeout-Ms")
@@ -74,15 +83,12 @@ func (d Door) Handler(register func(*connect.Server)) http.Handler {
 	})
 }
 
-// nameLimit makes a message that is too large a refusal that names the limit.
-func (d Door) nameLimit(next connect.ServerFunc) connect.ServerFunc {
-	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
-		err := next(ctx, spec, stream)
-		if err != nil && connect.CodeOf(err) == connect.CodeResourceExhausted && ReadError(err) == nil {
-			return Error(&agent.Error{Code: agent.CodeInputInvalid, Message: d.TooLarge})
-		}
-		return err
+// refusalOf tells a Connect client why its body was not taken. Nothing has run.
+func refusalOf(refusal *inbound.Refusal) error {
+	if refusal.Status == http.StatusServiceUnavailable || refusal.Status == http.StatusRequestTimeout {
+		return Error(&agent.Error{Code: agent.CodeUnavailable, Message: refusal.Message, Retryable: true})
 	}
+	return Error(&agent.Error{Code: agent.CodeInputInvalid, Message: refusal.Message})
 }
 
 type routes map[string]http.Handler

@@ -13,6 +13,7 @@ import (
 	"connectrpc.com/connect/v2"
 
 	"github.com/connect-agent/connect-agent/gen/agent/v1/agentv1connect"
+	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/internal/wire"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
@@ -30,13 +31,12 @@ func NewHandler(rt *agent.Runtime, authenticate agent.ApproverAuthenticator) (ht
 		return nil, errors.New("agentapprovals.NewHandler: a runtime and an authenticator are required")
 	}
 	door := wire.Door{
-		Admit: func(r *http.Request) (context.Context, error) {
+		Admit: func(r *http.Request) (context.Context, inbound.Sender, error) {
 			approver, err := authenticate(r)
-			return context.WithValue(r.Context(), reviewerKey{}, rt.Review(approver)), err
+			return context.WithValue(r.Context(), reviewerKey{}, rt.Review(approver)), inbound.Sender{Tenant: approver.Tenant, ID: approver.ID}, err
 		},
-		Budget:   30 * time.Second,
-		MaxBytes: maxRequestBytes,
-		TooLarge: fmt.Sprintf("The request is larger than the limit of %d bytes.", maxRequestBytes),
+		Budget: 30 * time.Second,
+		Intake: inbound.NewIntake(rt, maxRequestBytes, fmt.Sprintf("%d bytes", maxRequestBytes)),
 	}
 	return door.Handler(func(server *connect.Server) { agentv1connect.RegisterApprovalServiceHandler(server, service{}) }), nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -110,7 +111,9 @@ func protected(next http.Handler) http.Handler {
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Referrer-Policy", "same-origin") // With no-referrer, a form's Origin would be "null".
 		header.Set("Cache-Control", "no-store")
-		next.ServeHTTP(w, r)
+		exchange := inbound.Begin(w, r)
+		defer exchange.End()
+		next.ServeHTTP(exchange, r)
 	})
 }
 

@@ -52,8 +52,7 @@ func NewHandler(rt *agent.Runtime, config Config) (http.Handler, error) {
 	door := wire.Door{
 		Prefix: prefixes[s.surface], Admit: s.admit, Budget: budget,
 		// In a JSON request, arguments are a string, whose quotes take twice the room.
-		MaxBytes: 2*limit + envelopeBytes,
-		TooLarge: fmt.Sprintf("The arguments are larger than the limit of %d bytes (Limits.RequestBytes).", limit),
+		Intake: inbound.NewIntake(rt, 2*limit+envelopeBytes, fmt.Sprintf("%d bytes (Limits.RequestBytes)", limit)),
 	}
 	return door.Handler(func(server *connect.Server) { agentv1connect.RegisterGatewayServiceHandler(server, s) }), nil
 }
@@ -96,11 +95,11 @@ type guest struct {
 
 type guestKey struct{}
 
-func (s *service) admit(r *http.Request) (context.Context, error) {
+func (s *service) admit(r *http.Request) (context.Context, inbound.Sender, error) {
 	actor, err := inbound.Actor(r, s.authenticate)
 	if err != nil {
-		return nil, err
+		return nil, inbound.Sender{}, err
 	}
-	ctx := inbound.Trace(r)
-	return context.WithValue(ctx, guestKey{}, &guest{s.rt.As(actor), inbound.Origin(r)}), nil
+	ctx := context.WithValue(inbound.Trace(r), guestKey{}, &guest{s.rt.As(actor), inbound.Origin(r)})
+	return ctx, inbound.Sender{Tenant: actor.Tenant, ID: actor.ID}, nil
 }

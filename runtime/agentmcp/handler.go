@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -34,6 +32,7 @@ func NewHandler(rt *agent.Runtime, config Config) (http.Handler, error) {
 	}
 	return &handler{
 		server: s, origins: origins, door: door, modernMembers: modernMembers(s.info),
+		intake:  inbound.NewIntake(rt, requestLimit(rt), fmt.Sprintf("%d bytes (Limits.RequestBytes)", rt.Limits().RequestBytes)),
 		sdkJSON: newSDKHandler(true), sdkEvents: newSDKHandler(false),
 	}, nil
 }
@@ -45,12 +44,15 @@ type handler struct {
 	*server
 	origins            *origins
 	door               *door
+	intake             *inbound.Intake
 	modernMembers      []byte
 	sdkJSON, sdkEvents http.Handler
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w = withDeadlines(w, r)
+	exchange := inbound.Begin(w, r)
+	defer exchange.End()
+	w = exchange
 	if h.door.serveMetadata(w, r) || !h.origins.admit(w, r) {
 		return
 	}
@@ -58,15 +60,16 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	body := buffers.Get().(*bytes.Buffer)
-	if !h.readBody(w, r, body) {
+	body := inbound.NewBuffer()
+	if refusal := exchange.Receive(h.intake, inbound.Sender{Tenant: actor.Tenant, ID: actor.ID}, body); refusal != nil {
+		http.Error(w, refusal.Message, refusal.Status)
 		return
 	}
 	ctx := inbound.Trace(r)
 	c := client{actor: actor, origin: cmp.Or(h.origins.own, inbound.Origin(r))}
 	if request, plain := parsePlain(r, body.Bytes()); plain {
 		h.servePlain(ctx, w, c, request)
-		recycle(body)
+		inbound.Recycle(body)
 		return
 	}
 	h.serveSDK(w, r.WithContext(withConnection(ctx, c)), body)
@@ -86,34 +89,4 @@ func (h *handler) serveSDK(w http.ResponseWriter, r *http.Request, body *bytes.B
 	}
 	r.Body = io.NopCloser(body)
 	sdk.ServeHTTP(w, r)
-}
-
-func (h *handler) readBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) bool {
-	limit := int64(requestLimit(h.rt))
-	var err error
-	if r.ContentLength <= limit {
-		_, err = into.ReadFrom(io.LimitReader(r.Body, limit+1))
-	}
-	switch {
-	case max(r.ContentLength, int64(into.Len())) > limit:
-		w.Header().Set("Connection", "close")
-		http.Error(w, fmt.Sprintf("The request is larger than the limit of %d bytes (Limits.RequestBytes).", h.rt.Limits().RequestBytes),
-			http.StatusRequestEntityTooLarge)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		http.Error(w, "The request did not arrive in time.", http.StatusRequestTimeout)
-	case err != nil:
-		http.Error(w, "The request could not be read.", http.StatusBadRequest)
-	default:
-		return true
-	}
-	return false
-}
-
-var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-func recycle(buffer *bytes.Buffer) {
-	if buffer.Cap() <= 2<<20 {
-		buffer.Reset()
-		buffers.Put(buffer)
-	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/connect-agent/connect-agent/internal/fixture"
+	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -183,7 +184,7 @@ func TestSlowClientsAreDropped(t *testing.T) {
 		// A call that is slow itself is no slow client.
 		waiter, _ := dial(t, newTestHandler(t, fixture.New(t, func(c *agent.Config) {
 			c.Decide = func(context.Context, *agent.Invocation) (*agent.Decision, error) {
-				time.Sleep(3 * stallTimeout)
+				time.Sleep(3 * inbound.StallTimeout)
 				return &agent.Decision{By: fixture.Manager, Approve: true}, nil
 			}
 		}), Config{}))

@@ -11,6 +11,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/connect-agent/connect-agent/internal/inbound"
 )
 
 // reply writes the response to a plain request: as JSON, unless progress turns it
@@ -23,8 +25,8 @@ type reply struct {
 }
 
 func (h *handler) servePlain(ctx context.Context, w http.ResponseWriter, c client, request *plainRequest) {
-	r := &reply{Buffer: buffers.Get().(*bytes.Buffer), w: w, request: request}
-	defer recycle(r.Buffer)
+	r := &reply{Buffer: inbound.NewBuffer(), w: w, request: request}
+	defer inbound.Recycle(r.Buffer)
 	if request.progressToken != nil {
 		request.progress = r.progress
 	}

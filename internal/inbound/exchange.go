@@ -1,0 +1,160 @@
+package inbound
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+)
+
+// StallTimeout is how long a client has to send its request, and to take each write of the response.
+const StallTimeout = 30 * time.Second
+
+// bufferedBytes is how much of a response net/http holds back, so that writing it cannot block.
+const bufferedBytes = 2048
+
+// Exchange is the writer of one request's response. It keeps a slow client from
+// holding the request for ever, where the server has no timeouts of its own, and
+// counts the memory that the request holds.
+type Exchange struct {
+	http.ResponseWriter
+	r *http.Request
+	// control fails for a writer without a connection, which cannot stall.
+	control     http.ResponseController
+	timesWrites bool
+	written     int
+
+	intake *Intake
+	sender Sender
+	held   int
+}
+
+// Begin starts an exchange. Call [Exchange.End] as the handler returns.
+func Begin(w http.ResponseWriter, r *http.Request) *Exchange {
+	e := &Exchange{ResponseWriter: w, r: r, control: *http.NewResponseController(w)}
+	if server, ok := r.Context().Value(http.ServerContextKey).(*http.Server); ok {
+		e.timesWrites = server.WriteTimeout == 0
+		if server.ReadTimeout == 0 {
+			e.ReceiveBy(time.Now().Add(StallTimeout))
+		}
+	}
+	return e
+}
+
+// ReceiveBy sets another time by which the body must have arrived.
+func (e *Exchange) ReceiveBy(end time.Time) {
+	if e.r.ContentLength != 0 {
+		_ = e.control.SetReadDeadline(end) // The server lifts it at the end of the body.
+	}
+}
+
+// End frees what the request held. It leaves a deadline for what the server has still to send.
+func (e *Exchange) End() {
+	if e.held > 0 {
+		e.intake.add(e.sender, -e.held)
+	}
+	e.writeBy(time.Now().Add(StallTimeout))
+}
+
+// Refusal says why a body was not taken.
+type Refusal struct {
+	Status  int
+	Message string
+}
+
+// Receive reads the whole body, once the intake has room for it.
+func (e *Exchange) Receive(intake *Intake, sender Sender, into *bytes.Buffer) *Refusal {
+	e.intake, e.sender = intake, sender
+	limit := int64(intake.maxBytes)
+	err := e.receive(into, limit)
+	switch {
+	case max(e.r.ContentLength, int64(into.Len())) > limit:
+		if e.r.ProtoMajor == 1 {
+			e.Header().Set("Connection", "close")
+		}
+		return &Refusal{http.StatusRequestEntityTooLarge, "The request is larger than the limit of " + intake.maxName + "."}
+	case errors.Is(err, errNoRoom):
+		// A client that is still sending would see a broken connection, and not know that nothing was done.
+		_, _ = io.CopyN(io.Discard, e.r.Body, limit)
+		return &Refusal{http.StatusServiceUnavailable, "Too much data is under way (Limits.InFlightBytes). Nothing was done; try again shortly."}
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return &Refusal{http.StatusRequestTimeout, "The request did not arrive in time."}
+	case err != nil:
+		return &Refusal{http.StatusBadRequest, "The request could not be read."}
+	}
+	return nil
+}
+
+func (e *Exchange) receive(into *bytes.Buffer, limit int64) (err error) {
+	r, size := e.r, e.r.ContentLength
+	if size > limit {
+		return nil
+	}
+	if size <= smallBytes {
+		if _, err := into.ReadFrom(io.LimitReader(r.Body, smallBytes+1)); err != nil {
+			return err
+		}
+		if into.Len() <= smallBytes {
+			_, err = e.intake.reserve(r.Context(), e.sender, 0, true)
+			return err
+		}
+		size = limit // Its length was not declared.
+	}
+	// In HTTP/2 an unread body uses up the window of the requests that it would wait for.
+	if e.held, err = e.intake.reserve(r.Context(), e.sender, int(size), r.ProtoMajor == 1); err != nil {
+		return err
+	}
+	into.Grow(int(r.ContentLength) + bytes.MinRead)
+	_, err = into.ReadFrom(io.LimitReader(r.Body, limit+1-int64(into.Len())))
+	if spare := e.held - into.Len(); spare > 0 {
+		e.held -= spare
+		e.intake.add(e.sender, -spare)
+	}
+	return err
+}
+
+// Write has a deadline only while it runs, since a call may be silent for long.
+func (e *Exchange) Write(data []byte) (int, error) {
+	if e.written += len(data); e.written <= bufferedBytes {
+		return e.ResponseWriter.Write(data)
+	}
+	if e.intake != nil && len(data) > smallBytes {
+		e.intake.add(e.sender, len(data))
+		defer e.intake.add(e.sender, -len(data))
+	}
+	e.writeBy(time.Now().Add(StallTimeout))
+	defer e.writeBy(time.Time{})
+	return e.ResponseWriter.Write(data)
+}
+
+// FlushError is for [http.ResponseController].
+func (e *Exchange) FlushError() error {
+	e.writeBy(time.Now().Add(StallTimeout))
+	defer e.writeBy(time.Time{})
+	return e.control.Flush()
+}
+
+// Flush implements [http.Flusher].
+func (e *Exchange) Flush() { _ = e.FlushError() }
+
+func (e *Exchange) writeBy(end time.Time) {
+	if e.timesWrites {
+		_ = e.control.SetWriteDeadline(end)
+	}
+}
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// NewBuffer returns an empty buffer, which may have been given to [Recycle].
+func NewBuffer() *bytes.Buffer { return buffers.Get().(*bytes.Buffer) }
+
+// Recycle takes a buffer whose bytes nothing refers to any more.
+func Recycle(buffer *bytes.Buffer) {
+	if buffer.Cap() <= 2<<20 {
+		buffer.Reset()
+		buffers.Put(buffer)
+	}
+}
