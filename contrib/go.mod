@@ -110,7 +110,7 @@ require (
 	github.com/a2aproject/a2a-go/v2 v2.7.0
 	github.com/anthropics/anthropic-sdk-go/v2 v2.27.0
 	github.com/cloudwego/eino v0.9.24
-	github.com/connect-agent/connect-agent v0.0.0
+	github.com/connect-agent/connect-agent v0.0.0-00010101000000-000000000000
 	github.com/eino-contrib/jsonschema v1.0.3
 	github.com/go-json-experiment/json v1.27.2
 	github.com/modelcontextprotocol/go-sdk v1.9.1
@@ -122,4 +122,6 @@ require (
 	google.golang.org/protobuf v1.36.12
 )
 
+// Until there is a release to name, the requirement above is the lowest version there can be,
+// so that it yields to whichever one a dependent fetches, an untagged commit included.
 replace github.com/connect-agent/connect-agent => ../
