@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -15,13 +16,16 @@ import (
 	"github.com/connect-agent/connect-agent/internal/scaffold"
 )
 
+// collectRarely suits a command that reads all the protos once and ends: most of what it allocates stays live.
+func collectRarely(*cobra.Command, []string) { debug.SetGCPercent(400) }
+
 func newSnapshot() *cobra.Command {
 	var (
 		protos protoFlags
 		output string
 	)
 	cmd := &cobra.Command{
-		Use: "snapshot", Short: "Record what agents can reach, for agentctl check", Args: takes(0, 0),
+		Use: "snapshot", Short: "Record what agents can reach, for agentctl check", Args: takes(0, 0), PreRun: collectRarely,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			api, err := protos.load(cmd)
 			if err != nil {
@@ -58,7 +62,8 @@ type checkFlags struct {
 func newCheck() *cobra.Command {
 	f := &checkFlags{format: "text", failing: drift.Neutral}
 	cmd := &cobra.Command{
-		Use: "check", Short: "Fail if what agents can reach differs from the snapshot", Long: checkHelp, Args: takes(0, 0), RunE: f.run,
+		Use: "check", Short: "Fail if what agents can reach differs from the snapshot", Long: checkHelp,
+		Args: takes(0, 0), PreRun: collectRarely, RunE: f.run,
 	}
 	f.register(cmd)
 	cmd.Flags().StringVar(&f.snapshot, "snapshot", scaffold.SnapshotFile, "the `FILE` that agentctl snapshot wrote")

@@ -43,7 +43,7 @@ func TestRefusesWhatItCannotJudge(t *testing.T) {
 		`{"format": 1, "format": 1}`:        "duplicate",
 		`{"format": 2, "capabilities": 7}`:  "upgrade",
 		`{"format": 1, "kind": "policies"}`: "belongs to agenttest",
-		`{"format": 1, "kind": "protos", "capabilites": {}}`: "capabilites",
+		`{"format": 1, "kind": "protos", "surprise": {}}`: "surprise",
 	} {
 		path := filepath.Join(t.TempDir(), "s.json")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

@@ -62,7 +62,7 @@ func TestInit(t *testing.T) {
 		"v1 in a folder":    {"api", map[string]string{"api/buf.yaml": "version: v1\n", "buf.gen.yaml": managedV1}},
 		"v2 with inputs":    {"proto", map[string]string{"buf.yaml": modules, "buf.gen.yaml": managedV2 + "clean: true\ninputs:\n  - directory: proto\n" + goPlugin}},
 		"saved on Windows":  {"proto", map[string]string{"buf.yaml": "\uFEFF" + strings.ReplaceAll(modules, "\n", "\r\n"), "buf.gen.yaml": strings.ReplaceAll(managedV2+goPlugin, "\n", "\r\n")}},
-		"has protovalidate": {"proto", map[string]string{"buf.yaml": modules + "  - path: deps\n    lint: {ignore: [deps]}\n", "deps/buf/validate/validate.proto": string(deps["buf/validate/validate.proto"]), "buf.gen.yaml": managedV2 + "inputs: [{directory: ., exclude_paths: [deps/buf]}]\n" + goPlugin}},
+		"has protovalidate": {"proto", map[string]string{"buf.yaml": modules + "  - path: deps\n    lint: {ignore: [deps]}\n", "deps/buf/validate/validate.proto": string(deps["buf/validate/validate.proto"]), "buf.gen.yaml": managedV2 + "inputs: [{directory: .}]\n" + goPlugin}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -101,6 +101,7 @@ func TestInit(t *testing.T) {
 		"no plugin is protoc-gen-go": {"buf.yaml": modules, "buf.gen.yaml": "version: v2\nplugins: []\n"},
 		"would delete":               {"buf.yaml": modules, "buf.gen.yaml": "version: v2\nclean: true\nplugins: [{local: protoc-gen-go, out: third_party}]\n"},
 		"run agentctl init in that":  {"proto/buf.yaml": "version: v2\n"},
+		"the top of a buf workspace": {"proto/buf.yaml": "version: v1\n", "proto/buf.gen.yaml": managedV1},
 		"not a directory":            {"buf.yaml": modules, "third_party/connect-agent/google": ""},
 		"do not build with the new":  {"buf.yaml": modules, "proto/own.proto": `syntax = "proto3"; package agent.v1; message Actor {}`},
 	} {
@@ -118,7 +119,7 @@ func TestInit(t *testing.T) {
 // tree returns the text of each file below a folder, and "" for each folder.
 func tree(t *testing.T, dir string) map[string]string {
 	files := map[string]string{}
-	check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
 		}

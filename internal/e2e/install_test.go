@@ -24,12 +24,15 @@ import (
 // The two modules that users fetch, by their folders.
 var released = map[string]string{".": module, "contrib": module + "/contrib"}
 
+var heavyModule = regexp.MustCompile(`dep\t\S*(openai|anthropic|genai|temporal|eino|a2a)\S*`)
+
 // TestInstall fetches a release of the working tree as users will, with no replace directive.
 func TestInstall(t *testing.T) {
 	testenv.Program(t, "git")
 	publisher := newUser(t)
-	// The module cache is shared, so that dependencies need no second build. No other run has this version.
-	version := fmt.Sprintf("v0.0.1-test.%d", time.Now().UnixNano())
+	// The module cache is shared, so that dependencies need no second build. No other run has this
+	// version, which sorts below v0.0.0 as that of an untagged commit does.
+	version := fmt.Sprintf("v0.0.0-test.%d", time.Now().UnixNano())
 	repository := publisher.publish(version)
 	for source, proxy := range map[string]func(user, string, string) string{"git": proxyFromGit, "zip": proxyFromZip} {
 		t.Run(source, func(t *testing.T) {
@@ -48,10 +51,13 @@ func TestInstall(t *testing.T) {
 			takeJars(t, u.serve(dir))
 			linked := u.sh(dir, "go version -m bin/governed")
 			wantText(t, linked, "modelcontextprotocol")
-			if heavy := regexp.MustCompile(`.*(openai|anthropic|genai|temporal|eino|a2a).*`).FindAllString(regexp.MustCompile(`h1:\S+`).ReplaceAllString(linked, ""), -1); heavy != nil {
+			if heavy := heavyModule.FindAllString(linked, -1); heavy != nil {
 				t.Errorf("a server of MCP links %q", heavy)
 			}
-			u.callThroughContrib(dir, fmt.Sprintf("go get %s/contrib@%s; go mod tidy", module, version))
+			u.callThroughContrib(dir, fmt.Sprintf("go mod edit -droprequire=%s; go get %[1]s@%s %[1]s/contrib@%[2]s; go mod tidy", module, version))
+			if !heavyModule.MatchString(u.sh(dir, "go version -m bin/tools")) {
+				t.Error("the search for SDKs misses the one that the adapter links")
+			}
 		})
 	}
 }

@@ -103,7 +103,7 @@ func (u user) serve(dir string) (url string) {
 func (u user) callThroughContrib(dir, script string) {
 	check(u.t, os.CopyFS(dir, os.DirFS("testdata/contrib")))
 	u.sh(dir, script)
-	wantText(u.t, u.sh(dir, "go run ./tools"), `"name":"pantry_take"`, `"jars_left":96`)
+	wantText(u.t, u.sh(dir, "go build -o bin/ ./tools; bin/tools"), `"name":"pantry_take"`, `"jars_left":96`)
 }
 
 func read(t *testing.T, path string) string {

@@ -27,15 +27,19 @@ type advice struct {
 	File, Service, Method, Request, Response, Package string
 	// ConnectV1 and Required, which is set if our module is, come from go.mod.
 	ConnectV1, Required bool
-	Overlay             string
+	Overlay, Template   string
 }
 
 var connectV1 = regexp.MustCompile(`(?m)connectrpc\.com/connect v1\S*\s*$`)
 
 func (p *project) report() (string, error) {
-	module, _ := os.ReadFile(filepath.Join(p.dir, "go.mod")) // Without one, the advice is the general one.
+	// buf may run in a folder of the module. Without a go.mod, the advice is the general one.
+	module, err := os.ReadFile(filepath.Join(p.dir, "go.mod"))
+	if err != nil {
+		module, _ = os.ReadFile(filepath.Join(p.dir, "..", "go.mod"))
+	}
 	a := advice{
-		Notes: p.notes, Overlay: p.overlay(),
+		Notes: p.notes, Overlay: p.overlay(), Template: p.template.name,
 		File: "a proto", Service: "OrderService", Method: "Get", Request: "GetRequest", Response: "GetResponse", Package: "shopv1agent",
 		ConnectV1: connectV1.Match(module),
 		Required:  strings.Contains(string(module), "github.com/connect-agent/connect-agent v"),
@@ -58,7 +62,7 @@ func (p *project) report() (string, error) {
 		a.Request, a.Response, a.Package = nameIn(file, method.Input()), nameIn(file, method.Output()), goPackage(file)+"agent"
 	}
 	var out strings.Builder
-	err := prose.Must(prose.New("").Parse(reportText)).Execute(&out, a)
+	err = prose.Must(prose.New("").Parse(reportText)).Execute(&out, a)
 	return out.String(), err
 }
 

@@ -93,22 +93,35 @@ func plan(dir string) (*project, error) {
 	return p, nil
 }
 
+// readTemplate takes the first template that generates Go, as buf.gen.go.yaml
+// may. Without one it takes buf.gen.yaml, or starts that.
 func (p *project) readTemplate() error {
-	const name = "buf.gen.yaml"
-	d, err := readDocument(p.dir, name)
-	if err != nil {
-		return err
+	others, _ := fs.Glob(os.DirFS(p.dir), "buf.*gen*.y*ml") // The pattern is well formed.
+	for _, name := range append([]string{templateFile}, others...) {
+		d, err := readDocument(p.dir, name)
+		if err != nil {
+			return err
+		} else if d == nil {
+			continue
+		}
+		t, wasV1 := template{d}, d.version() == "v1"
+		if wasV1 {
+			t.upgrade()
+		}
+		if t.goPlugin() != nil {
+			if p.template = t; wasV1 {
+				p.notes = append(p.notes, name+" is now version v2 (buf 1.32 or later), since v1 cannot leave the vendored protos out.")
+			}
+			return nil
+		} else if name == templateFile {
+			p.template = t
+		}
 	}
-	if d == nil {
+	if p.template.document == nil {
 		if !exists(p.dir, "go.mod") && p.config.original == "" && !p.hasProtos() {
 			return errors.New("this folder has no buf configuration, go.mod or protos; run agentctl init at the top of a Connect project")
 		}
-		d = newDocument(name, firstTemplate)
-	}
-	p.template = template{d}
-	if d.version() == "v1" {
-		p.template.upgrade()
-		p.notes = append(p.notes, name+" is now version v2 (buf 1.32 or later), since v1 cannot leave the vendored protos out.")
+		p.template = template{newDocument(templateFile, firstTemplate)}
 	}
 	return nil
 }
@@ -148,10 +161,10 @@ func (p *project) vendor() (added []string, err error) {
 		} else if v.name == optionsFile && v.file != "" {
 			p.checkOptionsFile(v.file)
 		}
-		if missing || v.name == optionsFile && v.file != "" {
+		// A copy of the project's own that had its go_package already is left as it was.
+		if moved := p.template.keepGoPackage(v); v.file != "" && (missing || moved || v.name == optionsFile) {
 			p.template.exclude(v.file)
 		}
-		p.template.keepGoPackage(v)
 	}
 	return added, nil
 }

@@ -12,9 +12,10 @@ func TestProjectThatUsesTheRegistry(t *testing.T) {
 	t.Setenv("PATH", "")
 	dir := t.TempDir()
 	for name, text := range map[string]string{
-		"buf.yaml": "version: v2\nmodules:\n  - path: proto\ndeps:\n  - buf.build/bufbuild/protovalidate:v1.0.0\n",
-		"buf.lock": "version: v2\ndeps:\n  - name: buf.build/googleapis/googleapis\n",
-		"buf.gen.yaml": `version: v2
+		"buf.yaml":     "version: v2\nmodules:\n  - path: proto\ndeps:\n  - buf.build/bufbuild/protovalidate:v1.0.0\n",
+		"buf.lock":     "version: v2\ndeps:\n  - name: buf.build/googleapis/googleapis\n",
+		"buf.gen.yaml": "version: v1\nplugins: [{name: java, out: java}]\n",
+		"buf.gen.go.yaml": `version: v2
 managed:
   enabled: true
   disable:
@@ -37,7 +38,7 @@ plugins:
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"updated buf.yaml", "buf is not on PATH", "output of buf.build/bufbuild/es imports"} {
+	for _, want := range []string{"updated buf.yaml\nupdated buf.gen.go.yaml\n\n", "--template buf.gen.go.yaml", "buf is not on PATH", "output of buf.build/bufbuild/es imports"} {
 		if !strings.Contains(report, want) {
 			t.Errorf("no %q in\n%s", want, report)
 		}
@@ -45,7 +46,7 @@ plugins:
 	if exists(dir, vendorModule+"/buf") || exists(dir, vendorModule+"/google") || !exists(dir, vendorModule+"/"+optionsFile) {
 		t.Errorf("the wrong protos were copied:\n%s", report)
 	}
-	got, _ := os.ReadFile(filepath.Join(dir, "buf.gen.yaml"))
+	got, _ := os.ReadFile(filepath.Join(dir, "buf.gen.go.yaml"))
 	for _, want := range []string{`
     - module: buf.build/bufbuild/protovalidate
     - file_option: go_package

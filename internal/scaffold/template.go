@@ -8,7 +8,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const plugin = "protoc-gen-agent"
+const (
+	plugin       = "protoc-gen-agent"
+	templateFile = "buf.gen.yaml"
+)
 
 const firstTemplate = `version: v2
 plugins:
@@ -63,8 +66,8 @@ func (t template) addPlugin() {
 }
 
 // keepGoPackage stops managed mode from moving a proto whose Go code the runtime links.
-// A second copy of that code would clash with it at start-up.
-func (t template) keepGoPackage(v vendored) {
+// A second copy of that code would clash with it at start-up. It reports whether that took a new rule.
+func (t template) keepGoPackage(v vendored) bool {
 	managed := child(t.root, "managed")
 	kept := func(rule *yaml.Node) bool {
 		option, module, within := text(rule, "file_option"), text(rule, "module"), texts(rule, "path")
@@ -72,9 +75,11 @@ func (t template) keepGoPackage(v vendored) {
 			(option == "" || strings.EqualFold(option, "go_package")) &&
 			(module == "" || v.file == "" && path.Base(module) == v.module) && (within == nil || covers(within, v.name))
 	}
-	if isTrue(managed, "enabled") && !slices.ContainsFunc(items(managed, "disable"), kept) {
-		t.appendTo(managed, "disable", mapping("file_option", "go_package", "path", v.name))
+	if !isTrue(managed, "enabled") || slices.ContainsFunc(items(managed, "disable"), kept) {
+		return false
 	}
+	t.appendTo(managed, "disable", mapping("file_option", "go_package", "path", v.name))
+	return true
 }
 
 // exclude keeps a file from being generated.

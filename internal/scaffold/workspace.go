@@ -65,7 +65,8 @@ func firstConfig(dir string) (*document, error) {
 		if err != nil {
 			return nil, err
 		}
-		if module == nil || module.version() != "v1" {
+		generatesThere := exists(dir, path.Join(path.Dir(name), templateFile)) && !exists(dir, templateFile)
+		if module == nil || module.version() != "v1" || generatesThere {
 			return nil, fmt.Errorf("%s is the top of a buf workspace; run agentctl init in that folder, or move the file here", name)
 		}
 		work.addTo(work.root, "directories", path.Dir(name))
