@@ -57,7 +57,7 @@ func (c *call) claim(ctx context.Context) (err error) {
 	}
 	timeout := c.timeout(ctx)
 	if timeout <= 0 {
-		return failure(CodeUnavailable, "No time was left to start the call. Nothing was done; try again.")
+		return errNoTime()
 	}
 	deadline := time.Now().Add(timeout)
 	claimed := e.enter(StateRunning, now)
@@ -76,12 +76,16 @@ func (c *call) claim(ctx context.Context) (err error) {
 	return err
 }
 
+func errNoTime() *Error {
+	return failure(CodeUnavailable, "No time was left to start the call, so this request did nothing. Try again.")
+}
+
 // write runs a claimed call. The handler has until its deadline whether or not
 // the caller stays, and settles the record whenever it ends.
 func (c *call) write(ctx context.Context) Result {
 	d := &dispatch{call: c, claimed: c.entry}
 	if time.Until(c.deadline) <= 0 {
-		return d.deliver(ctx, &outcome{err: failure(CodeUnavailable, "No time was left to start the call. Nothing was done; try again.")})
+		return d.deliver(ctx, &outcome{err: errNoTime()})
 	}
 	detached, finish := context.WithDeadline(context.WithoutCancel(ctx), c.deadline)
 	c.rt.work.Add(1)

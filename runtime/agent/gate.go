@@ -20,7 +20,7 @@ func (c *call) gate(ctx context.Context, demands []Demand) error {
 	switch {
 	case c.entry == nil && len(demands) == 0:
 		return nil
-	case c.entry == nil && !c.demanded && !c.capability.Effectful():
+	case c.entry == nil && !c.journaled():
 		// Only now is this read known to need the journal, which may have it already.
 		c.demanded = true
 		return ErrRaced

@@ -27,8 +27,17 @@ func (c *call) prepare(ctx context.Context) error {
 	if c.entry != nil {
 		return c.restore()
 	}
-	return c.count(ctx)
+	err := c.count(ctx)
+	if err != nil && !c.journaled() && c.capability.public.MayNeedApproval {
+		// This read may repeat one that has an approval, and then it is no new call.
+		c.demanded, c.counted = true, false
+		return ErrRaced
+	}
+	return err
 }
+
+// journaled reports whether the call is known to need the journal.
+func (c *call) journaled() bool { return c.capability.Effectful() || c.demanded }
 
 // identify reads the request, and looks for an earlier call that it repeats. The
 // journal comes before the contract, so that a finished call stays finished across a deploy.
@@ -36,8 +45,7 @@ func (c *call) identify(ctx context.Context) error {
 	if err := c.checkRequest(); err != nil {
 		return err
 	}
-	journaled := c.capability.Effectful() || c.demanded
-	if journaled && c.request.ID != "" {
+	if c.journaled() && c.request.ID != "" {
 		e, err := c.rt.journal.find(ctx, Ref{Key: c.key(c.surface, c.request.ID)})
 		if err != nil {
 			return err
@@ -55,7 +63,7 @@ func (c *call) identify(ctx context.Context) error {
 	if err := c.validate(c.input); err != nil {
 		return err
 	}
-	if journaled && c.request.ID == "" {
+	if c.journaled() && c.request.ID == "" {
 		return c.join(ctx)
 	}
 	return nil
@@ -85,7 +93,7 @@ func (c *call) checkRequest() error {
 // repeat takes the record under the call's id, if it is of the same request.
 func (c *call) repeat(e *entry) error {
 	same := e.Capability == c.capability.id && e.ActorKind == c.actor.Kind
-	if same && (c.request.Input != nil || e.ArgumentsHash != c.argumentsHash()) {
+	if same && (e.ArgumentsHash == "" || e.ArgumentsHash != c.argumentsHash()) {
 		same = c.decode() == nil && e.InputHash == c.inputHash(c.input)
 	}
 	if !same {
@@ -197,10 +205,15 @@ func (c *call) inputHash(input proto.Message) string {
 
 // argumentsHash knows a repeated request without decoding it, which a later contract may not allow.
 func (c *call) argumentsHash() string {
-	if c.request.Input != nil {
+	r := &c.request
+	if r.Input == nil {
+		return hashOf([]byte(r.Dialect), r.Arguments, r.Bound)
+	}
+	data, err := proto.MarshalOptions{AllowPartial: true, Deterministic: true}.Marshal(r.Input)
+	if err != nil {
 		return ""
 	}
-	return hashOf([]byte(c.request.Dialect), c.request.Arguments, c.request.Bound)
+	return hashOf([]byte(proto.MessageName(r.Input)), data)
 }
 
 func (c *call) joinKey(inputHash string) string {

@@ -31,7 +31,7 @@ type journal struct {
 func (j *journal) use(ctx context.Context, operation func(context.Context, Store) error) error {
 	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	err := operation(limited, j.store)
+	err := protect(func() error { return operation(limited, j.store) })
 	if _, shown := errors.AsType[*Error](err); err == nil || shown || errors.Is(err, ErrRaced) {
 		return err
 	}

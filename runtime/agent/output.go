@@ -83,6 +83,9 @@ func (o *output) redact(ctx context.Context, message proto.Message) bool {
 	if o.question == nil {
 		return true
 	}
+	if o.journaled {
+		ctx = context.WithoutCancel(ctx) // A result that comes after its deadline is still kept.
+	}
 	q := *o.question
 	q.output = message
 	if answer := o.call.rt.consult(ctx, c, &c.redaction, &q); !answer.allows() {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -73,9 +74,10 @@ type call struct {
 
 	capability *capability
 	// input is nil only where a record's input can no longer be read.
-	input    proto.Message
-	entry    *entry
-	verdicts []Verdict
+	input proto.Message
+	// entry is the record as this pass has it, and seen as an earlier pass left it.
+	entry, seen *entry
+	verdicts    []Verdict
 	// trueCode is for the audit trail, where the caller is shown another.
 	trueCode Code
 	// drifted says that a from field would not now get its stored value.
@@ -99,7 +101,7 @@ const maxPasses = 16
 // serve gives the call exactly one result, one span, and an audit record if it is refused.
 func (c *call) serve(ctx context.Context) Result {
 	if !c.rt.begin() {
-		return Refusal(failure(CodeUnavailable, "The server is shutting down. Nothing was done; try again."))
+		return Refusal(failure(CodeUnavailable, "The server is shutting down, so this request did nothing. Try again shortly."))
 	}
 	defer c.rt.work.Done()
 	defer c.endProgress()
@@ -112,6 +114,7 @@ func (c *call) serve(ctx context.Context) Result {
 		err = ErrRaced
 	}
 	for pass := 0; pass < maxPasses && errors.Is(err, ErrRaced); pass++ {
+		c.seen = cmp.Or(c.entry, c.seen)
 		c.entry, c.verdicts, c.outdated = nil, nil, false
 		err = protect(func() (err error) {
 			result, err = c.run(ctx)
@@ -141,14 +144,16 @@ func (c *call) refuse(ctx context.Context, cause error) Result {
 	c.rt.trail.refusal(record)
 
 	result := Refusal(err)
-	if c.entry == nil || err.Code == CodeNotFound {
-		return result
+	e := c.entry
+	if e == nil || err.Code == CodeNotFound {
+		e = c.seen // An earlier pass got past step 1, so there is nothing to conceal.
 	}
-	switch c.entry.State {
-	case StateCompleted:
-		result.Status, result.Executed, result.InvocationID = StatusFailed, true, c.entry.InvocationID
-	case StateRunning, StateUnknown:
-		result.Status, result.InvocationID = StatusOutcomeUnknown, c.entry.InvocationID
+	switch {
+	case e == nil:
+	case e.State == StateCompleted:
+		result.Status, result.Executed, result.InvocationID = StatusFailed, e.Mode != modeRead, e.InvocationID
+	case e.State == StateRunning || e.State == StateUnknown:
+		result.Status, result.InvocationID = StatusOutcomeUnknown, e.InvocationID
 	}
 	return result
 }

@@ -81,6 +81,8 @@ func (r Result) Advice() string {
 			"Check by reading the current state, or tell the user that an operator must resolve this invocation_id."
 	case r.Executed:
 		return "The effect happened, and only its output is missing. Do not request it again."
+	case r.Refused && r.Error != nil && (r.Error.Code == CodeUnavailable || r.Error.Code == CodeTimeout):
+		return "This says nothing of an earlier attempt at the same call. If you send it again, send it unchanged."
 	case r.Earlier:
 		return "This is the result of an earlier, identical call. Nothing was done a second time."
 	}

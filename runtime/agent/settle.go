@@ -15,10 +15,6 @@ const settlePatience = time.Hour
 // before it is on disk.
 func (d *dispatch) deliver(ctx context.Context, o *outcome) Result {
 	c := d.call
-	if o.executed && d.claimed.Mode == modeAtomic && d.receipt.Load() == nil {
-		c.rt.log.ErrorContext(ctx, "agent: an atomic handler succeeded without settling its receipt; "+
-			"unless it changed nothing, a crash can repeat its effect", "capability", c.capability.id)
-	}
 	present := ctx.Err() == nil
 	e, wrote, err := d.settle(context.WithoutCancel(ctx), d.claimed, o, present)
 	if err != nil {
@@ -84,13 +80,15 @@ func (d *dispatch) settle(ctx context.Context, e *entry, o *outcome, collected b
 }
 
 // maySettle reports whether the outcome is news for the record. A success is the
-// truth even after a person has guessed otherwise.
+// truth even after a person has guessed otherwise, or a later claim has begun.
 func (d *dispatch) maySettle(e *entry, o *outcome) bool {
 	switch {
-	case e == nil || e.Owner != d.claimed.Owner:
+	case e == nil:
 		return false
 	case o.executed:
 		return e.State != StateCompleted || e.ResolvedBy != ""
+	case e.Owner != d.claimed.Owner:
+		return false
 	case e.State == StateUnknown:
 		return !o.unclear && !d.claimed.Unclear
 	}

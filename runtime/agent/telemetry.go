@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -149,7 +150,7 @@ const maxCauseBytes = 16 << 10
 // logCause logs what a model is not shown. The application's errors often quote
 // the input, so its values are taken out.
 func (rt *Runtime) logCause(ctx context.Context, what string, c *capability, input proto.Message, cause error, attrs ...any) {
-	text := cause.Error()
+	text := fmt.Sprint(cause) // Unlike a call of Error, this survives a nil pointer.
 	if c != nil {
 		attrs = append(attrs, "capability", c.id)
 		if input != nil {

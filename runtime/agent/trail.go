@@ -141,7 +141,7 @@ func (c *call) audit(event Event, e *entry) AuditRecord {
 		if c.capability != nil {
 			r.Capability, r.Contract = c.capability.id, c.capability.Digest()
 		}
-		if c.input != nil {
+		if c.input != nil && c.request.Input == nil {
 			r.InputHash = c.argumentsHash()
 		}
 	}

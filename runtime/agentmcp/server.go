@@ -116,7 +116,7 @@ func (s *server) call(ctx context.Context, c client, request *toolCall) (answer,
 	var result agent.Result
 	if request.state == "" {
 		result = box.Call(ctx, agent.Call{Capability: request.name, Arguments: request.arguments, Progress: paced(request.progress)})
-		if result.Refused && result.Error.Code == agent.CodeNotFound && !box.Builtin(request.name) {
+		if result.Refused && result.InvocationID == "" && result.Error.Code == agent.CodeNotFound && !box.Builtin(request.name) {
 			return answer{}, errUnknownTool
 		}
 	} else {
