@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -72,7 +73,7 @@ func want(t *testing.T, replies []invariants.Reply, expected ...any) {
 			got[len(got)-1] = r.Code
 		}
 	}
-	if fmt.Sprint(got) != fmt.Sprint(expected) {
+	if !slices.Equal(got, expected) {
 		t.Fatalf("got %v, want %v: %+v", got, expected, replies)
 	}
 }
@@ -261,7 +262,7 @@ func TestParallelCallsAreBoundedAndKeepTheirOrder(t *testing.T) {
 }
 
 func TestLargeIntegersAreNeverRounded(t *testing.T) {
-	eachLoop(t, func(t *testing.T, bank *fixture.Bank, c *chat) {
+	eachLoop(t, func(t *testing.T, _ *fixture.Bank, c *chat) {
 		const odd = "9007199254740993"
 		c.config.Own = map[string]toolloop.OwnTool{"count": func(context.Context, toolloop.Call) (any, error) { return 1<<53 + 1, nil }}
 		wire := func(cents string) scripted.Call {

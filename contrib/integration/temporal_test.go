@@ -145,7 +145,7 @@ type queue struct {
 func newQueue(t *testing.T) *queue {
 	program := testenv.Program(t, "temporal")
 	devServer.Do(func() {
-		devServer.DevServer, devServer.err = testsuite.StartDevServer(context.Background(), testsuite.DevServerOptions{ //nolint:usetesting // It outlives the test.
+		devServer.DevServer, devServer.err = testsuite.StartDevServer(context.Background(), testsuite.DevServerOptions{
 			ExistingPath: program, ClientOptions: &client.Options{Logger: quiet}, Stdout: io.Discard, Stderr: io.Discard,
 		})
 	})
@@ -201,9 +201,9 @@ func (q *queue) failure(run client.WorkflowRun) agent.Result {
 func (q *queue) waitUntilPending(run client.WorkflowRun, text string, attempt int32) {
 	q.t.Helper()
 	eventually(q.t, text, func() bool {
-		described, err := q.DescribeWorkflowExecution(q.t.Context(), run.GetID(), "")
+		described, err := q.DescribeWorkflow(q.t.Context(), run.GetID(), "")
 		must(q.t, err)
-		pending := described.GetPendingActivities()
+		pending := described.RawResponse.GetPendingActivities()
 		return len(pending) == 1 && pending[0].GetAttempt() >= attempt && strings.Contains(pending[0].GetLastFailure().GetMessage(), text)
 	})
 }
