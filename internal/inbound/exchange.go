@@ -88,32 +88,54 @@ func (e *Exchange) Receive(intake *Intake, sender Sender, into *bytes.Buffer) *R
 	return nil
 }
 
-func (e *Exchange) receive(into *bytes.Buffer, limit int64) (err error) {
-	r, size := e.r, e.r.ContentLength
-	if size > limit {
+func (e *Exchange) receive(into *bytes.Buffer, limit int64) error {
+	if e.r.ContentLength > limit {
 		return nil
 	}
-	if size <= smallBytes {
-		if _, err := into.ReadFrom(io.LimitReader(r.Body, smallBytes+1)); err != nil {
-			return err
-		}
-		if into.Len() <= smallBytes {
-			_, err = e.intake.reserve(r.Context(), e.sender, 0, true)
-			return err
-		}
-		size = limit // Its length was not declared.
-	}
 	// In HTTP/2 an unread body uses up the window of the requests that it would wait for.
-	if e.held, err = e.intake.reserve(r.Context(), e.sender, int(size), r.ProtoMajor == 1); err != nil {
-		return err
+	mayWait := e.r.ProtoMajor == 1
+	for size := max(e.r.ContentLength, smallBytes); ; {
+		if err := e.hold(int(size), mayWait); err != nil {
+			return err
+		}
+		into.Grow(int(e.r.ContentLength) + bytes.MinRead)
+		if _, err := into.ReadFrom(io.LimitReader(e.r.Body, size+1-int64(into.Len()))); err != nil {
+			return err
+		}
+		switch {
+		case int64(into.Len()) <= size || size >= limit:
+			return e.settle(into.Len())
+		case mayWait: // Its length was not declared. To wait twice, holding a part, could deadlock.
+			size = limit
+		default:
+			size = min(2*size, limit)
+		}
 	}
-	into.Grow(int(r.ContentLength) + bytes.MinRead)
-	_, err = into.ReadFrom(io.LimitReader(r.Body, limit+1-int64(into.Len())))
-	if spare := e.held - into.Len(); spare > 0 {
-		e.held -= spare
-		e.intake.add(e.sender, -spare)
+}
+
+// hold raises the request's part of the intake to size, or to all that one sender may have.
+func (e *Exchange) hold(size int, wait bool) error {
+	more := min(size, e.intake.share) - e.held
+	if size <= smallBytes || more <= 0 {
+		return nil
+	}
+	err := e.intake.reserve(e.r.Context(), e.sender, more, wait)
+	if err == nil {
+		e.held += more
 	}
 	return err
+}
+
+// settle gives back what a body did not need. A small one waits for its sender to take earlier replies.
+func (e *Exchange) settle(size int) error {
+	if e.held == 0 {
+		return e.intake.reserve(e.r.Context(), e.sender, 0, true)
+	}
+	if spare := e.held - size; spare > 0 {
+		e.held = size
+		e.intake.add(e.sender, -spare)
+	}
+	return nil
 }
 
 // Write has a deadline only while it runs, since a call may be silent for long.

@@ -44,23 +44,19 @@ type claim struct {
 }
 
 // NewIntake returns an intake for bodies of up to maxBytes. A refusal calls that limit maxName.
-func NewIntake(rt *agent.Runtime, maxBytes int, maxName string) *Intake {
-	return &Intake{maxBytes: maxBytes, maxName: maxName, share: max(rt.Limits().InFlightBytes/2, 1), held: map[Sender]int{}}
+func NewIntake(limits agent.Limits, maxBytes int, maxName string) *Intake {
+	return &Intake{maxBytes: maxBytes, maxName: maxName, share: max(limits.InFlightBytes/2, 1), held: map[Sender]int{}}
 }
 
-// MaxBytes returns the size of the largest body.
-func (in *Intake) MaxBytes() int { return in.maxBytes }
-
-// reserve returns how many bytes it has taken, which is no more than a share.
-func (in *Intake) reserve(ctx context.Context, sender Sender, bytes int, wait bool) (int, error) {
-	bytes = min(bytes, in.share)
+// reserve takes bytes for the sender, or returns errNoRoom.
+func (in *Intake) reserve(ctx context.Context, sender Sender, bytes int, wait bool) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.take(sender, bytes) {
-		return bytes, nil
+		return nil
 	}
 	if !wait {
-		return 0, errNoRoom
+		return errNoRoom
 	}
 	c := &claim{sender, bytes, make(chan struct{})}
 	in.waiting = append(in.waiting, c)
@@ -73,9 +69,9 @@ func (in *Intake) reserve(ctx context.Context, sender Sender, bytes int, wait bo
 	in.mu.Lock()
 	if i := slices.Index(in.waiting, c); i >= 0 {
 		in.waiting = slices.Delete(in.waiting, i, i+1)
-		return 0, errNoRoom
+		return errNoRoom
 	}
-	return bytes, nil
+	return nil
 }
 
 // take needs the lock. A small request, of no bytes, is held back only by its own sender's replies.

@@ -9,8 +9,6 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
-	"connectrpc.com/connect/v2/connectproto"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/runtime/agent"
@@ -25,20 +23,20 @@ type Door struct {
 	Admit func(*http.Request) (context.Context, inbound.Sender, error)
 	// Budget bounds a request, from its arrival to its answer. It is the deadline of the context.
 	Budget time.Duration
-	// Intake bounds its body.
-	Intake *inbound.Intake
+	// Limits are the runtime's. MaxBytes bounds a body, and a refusal calls that limit MaxName.
+	Limits   agent.Limits
+	MaxBytes int
+	MaxName  string
 }
 
 // Handler serves what register puts on a server, behind the door.
 func (d Door) Handler(register func(*connect.Server)) http.Handler {
 	server := connect.NewServer()
 	register(server)
-	// A misspelt field must not be dropped: it may be the id that makes a retry safe.
-	strict := connectproto.NewJSONCodec()
-	strict.UnmarshalOptions = protojson.UnmarshalOptions{}
 	procedures := routes{}
-	connecthttp.Mount(procedures, server, connecthttp.WithReadMaxBytes(d.Intake.MaxBytes()), connecthttp.WithCompressors(),
-		connecthttp.WithCodecs(connectproto.NewBinaryCodec(), strict))
+	connecthttp.Mount(procedures, server, connecthttp.WithReadMaxBytes(d.MaxBytes), connecthttp.WithCompressors(),
+		connecthttp.WithCodecs(codecs(d.Limits)...))
+	intake := inbound.NewIntake(d.Limits, d.MaxBytes, d.MaxName)
 	origins, refusals := http.NewCrossOriginProtection(), connecthttp.NewErrorWriter()
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -70,7 +68,7 @@ func (d Door) Handler(register func(*connect.Server)) http.Handler {
 		}
 		body := inbound.NewBuffer()
 		defer inbound.Recycle(body)
-		if refusal := exchange.Receive(d.Intake, sender, body); refusal != nil {
+		if refusal := exchange.Receive(intake, sender, body); refusal != nil {
 			_ = refusals.Write(w, r, refusalOf(refusal))
 			return
 		}

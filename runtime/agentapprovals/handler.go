@@ -35,8 +35,10 @@ func NewHandler(rt *agent.Runtime, authenticate agent.ApproverAuthenticator) (ht
 			approver, err := authenticate(r)
 			return context.WithValue(r.Context(), reviewerKey{}, rt.Review(approver)), inbound.Sender{Tenant: approver.Tenant, ID: approver.ID}, err
 		},
-		Budget: 30 * time.Second,
-		Intake: inbound.NewIntake(rt, maxRequestBytes, fmt.Sprintf("%d bytes", maxRequestBytes)),
+		Budget:   30 * time.Second,
+		Limits:   rt.Limits(),
+		MaxBytes: maxRequestBytes,
+		MaxName:  fmt.Sprintf("%d bytes", maxRequestBytes),
 	}
 	return door.Handler(func(server *connect.Server) { agentv1connect.RegisterApprovalServiceHandler(server, service{}) }), nil
 }

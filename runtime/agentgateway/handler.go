@@ -50,9 +50,9 @@ func NewHandler(rt *agent.Runtime, config Config) (http.Handler, error) {
 	s.reads = plainReads(rt)
 	limit := rt.Limits().RequestBytes
 	door := wire.Door{
-		Prefix: prefixes[s.surface], Admit: s.admit, Budget: budget,
+		Prefix: prefixes[s.surface], Admit: s.admit, Budget: budget, Limits: rt.Limits(),
 		// In a JSON request, arguments are a string, whose quotes take twice the room.
-		Intake: inbound.NewIntake(rt, 2*limit+envelopeBytes, fmt.Sprintf("%d bytes (Limits.RequestBytes)", limit)),
+		MaxBytes: 2*limit + envelopeBytes, MaxName: fmt.Sprintf("%d bytes (Limits.RequestBytes)", limit),
 	}
 	return door.Handler(func(server *connect.Server) { agentv1connect.RegisterGatewayServiceHandler(server, s) }), nil
 }

@@ -32,7 +32,7 @@ func NewHandler(rt *agent.Runtime, config Config) (http.Handler, error) {
 	}
 	return &handler{
 		server: s, origins: origins, door: door, modernMembers: modernMembers(s.info),
-		intake:  inbound.NewIntake(rt, requestLimit(rt), fmt.Sprintf("%d bytes (Limits.RequestBytes)", rt.Limits().RequestBytes)),
+		intake:  inbound.NewIntake(rt.Limits(), requestLimit(rt), fmt.Sprintf("%d bytes (Limits.RequestBytes)", rt.Limits().RequestBytes)),
 		sdkJSON: newSDKHandler(true), sdkEvents: newSDKHandler(false),
 	}, nil
 }
@@ -81,6 +81,10 @@ const maxBatch = 32
 func (h *handler) serveSDK(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) {
 	if batchExceeds(body.Bytes(), maxBatch) {
 		http.Error(w, fmt.Sprintf("A batch is limited to %d messages.", maxBatch), http.StatusRequestEntityTooLarge)
+		return
+	}
+	if refusal := inbound.CheckJSON(body.Bytes(), h.rt.Limits()); refusal != nil {
+		http.Error(w, refusal.Message, http.StatusRequestEntityTooLarge)
 		return
 	}
 	sdk := h.sdkJSON

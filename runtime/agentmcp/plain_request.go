@@ -51,7 +51,7 @@ func parsePlain(r *http.Request, body []byte) (*plainRequest, bool) {
 			case "arguments":
 				return s.value((*[]byte)(&p.arguments))
 			}
-			return s.value(&meta)
+			return s.value(&meta) && len(meta) <= envelopeBytes
 		})
 	})
 	complete := p.method == methodList || p.method == methodCall && p.name != ""
