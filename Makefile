@@ -30,6 +30,9 @@ bench:
 crash:
 	go test ./internal/crashtest -run TestCrashes -v -timeout 30m -calls 10000
 
+soak:
+	go run -C bench ./soak
+
 lint: deps $(WEB_PACKAGES)
 	$(BUF) lint
 	$(call web,npm run check && npm run lint)
