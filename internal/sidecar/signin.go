@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/connect-agent/connect-agent/runtime/agentauth"
 	"github.com/connect-agent/connect-agent/runtime/agentconsole"
@@ -28,6 +29,11 @@ func (w *web) signIn(ctx context.Context, c *Config) error {
 		return errors.New("--oidc-client-id goes together with --oidc-approves or --oidc-operator")
 	}
 	s.MCP.Resource, s.MCP.AuthorizationServers = w.origin+mcpPath, []string{config.Issuer}
+	for _, scope := range config.AgentScopes {
+		if !slices.Contains(s.MCP.OAuthScopes, scope) {
+			s.MCP.OAuthScopes = append(s.MCP.OAuthScopes, scope)
+		}
+	}
 	if config.AgentAudience == "" {
 		config.AgentAudience = s.MCP.Resource
 	}

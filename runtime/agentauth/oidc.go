@@ -23,11 +23,15 @@ type OIDCConfig struct {
 	// AgentAudience is the audience of agents' tokens, usually the URL of the MCP
 	// endpoint. A token that has it never yields an approver.
 	AgentAudience string
+	// AgentScopes are OAuth scopes that an agent's token must all have, in "scope" or
+	// "scp". Without one it gets [agent.CodeForbidden], which MCP calls insufficient_scope.
+	AgentScopes []string
 	// ApproverAudience is the audience of approvers' tokens: the console's client id.
 	ApproverAudience string
 
 	// IDClaim is "sub" by default. It must give one person the same id under both
-	// audiences, or they could approve their own calls.
+	// audiences, or they could approve their own calls. So with ApproverAudience it
+	// has no default if the issuer can give each application other subjects.
 	IDClaim string
 	// TenantClaim, if set, must be in every token.
 	TenantClaim string
@@ -63,18 +67,30 @@ func NewOIDC(ctx context.Context, config OIDCConfig) (*OIDC, error) {
 	case (config.ApproverAudience == "") != (len(config.Approves)+len(config.OperatorRoles) == 0):
 		return nil, errors.New("agentauth: approvers need both an audience and roles that approve or operate")
 	}
-	config.IDClaim, config.RolesClaim = cmp.Or(config.IDClaim, "sub"), cmp.Or(config.RolesClaim, "roles")
 	client := cmp.Or(config.Client, &http.Client{Timeout: 10 * time.Second})
 	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, client), config.Issuer)
 	if err != nil {
 		return nil, fmt.Errorf("agentauth: read the metadata of %s: %w", config.Issuer, err)
 	}
+	if config.ApproverAudience != "" && config.IDClaim == "" && mayBePairwise(provider) {
+		return nil, fmt.Errorf("agentauth: %s supports pairwise subjects, under which a requester has another id as an approver "+
+			`and could approve their own call; set the id claim to one that is the same for both, such as "oid" or "email", `+
+			`or to "sub" if both are registered with public subjects`, config.Issuer)
+	}
+	config.IDClaim, config.RolesClaim = cmp.Or(config.IDClaim, "sub"), cmp.Or(config.RolesClaim, "roles")
 	// A verifier without an audience refuses every token.
 	return &OIDC{
 		config: config, endpoint: provider.Endpoint(),
 		agents:    provider.Verifier(&oidc.Config{ClientID: config.AgentAudience}),
 		approvers: provider.Verifier(&oidc.Config{ClientID: config.ApproverAudience}),
 	}, nil
+}
+
+func mayBePairwise(provider *oidc.Provider) bool {
+	var metadata struct {
+		SubjectTypes []string `json:"subject_types_supported"`
+	}
+	return provider.Claims(&metadata) != nil || slices.Contains(metadata.SubjectTypes, "pairwise")
 }
 
 // SignIn returns the console's configuration for signing approvers in. The secret
@@ -89,18 +105,31 @@ func (o *OIDC) SignIn(clientSecret, redirectURL string) *oauth2.Config {
 // Actor is an [agent.Authenticator]. A token whose subject is its client, as in
 // the client credentials grant, is a service's.
 func (o *OIDC) Actor(r *http.Request) (agent.Actor, error) {
-	actor, _, err := o.verify(r, o.agents)
-	return actor, err
+	token, err := verify(r, o.agents)
+	if err != nil {
+		return agent.Actor{}, err
+	}
+	granted := append(token.list("scope"), token.list("scp")...)
+	for _, scope := range o.config.AgentScopes {
+		if !slices.Contains(granted, scope) {
+			return agent.Actor{}, &agent.Error{Code: agent.CodeForbidden, Message: fmt.Sprintf("The token lacks the scope %q.", scope)}
+		}
+	}
+	return token.actor(&o.config)
 }
 
 // Approver is an [agent.ApproverAuthenticator]. It refuses a service, and anyone
 // whose roles neither approve nor operate.
 func (o *OIDC) Approver(r *http.Request) (agent.Approver, error) {
-	person, audiences, err := o.verify(r, o.approvers)
+	token, err := verify(r, o.approvers)
 	if err != nil {
 		return agent.Approver{}, err
 	}
-	if slices.Contains(audiences, o.config.AgentAudience) || person.Kind != agent.ActorUser {
+	person, err := token.actor(&o.config)
+	if err != nil {
+		return agent.Approver{}, err
+	}
+	if slices.Contains(token.audiences, o.config.AgentAudience) || person.Kind != agent.ActorUser {
 		return agent.Approver{}, errors.New("agentauth: the token is an agent's or a service's")
 	}
 	approver := agent.Approver{ID: person.ID, Tenant: person.Tenant}
@@ -114,19 +143,22 @@ func (o *OIDC) Approver(r *http.Request) (agent.Approver, error) {
 	return approver, nil
 }
 
-func (o *OIDC) verify(r *http.Request, verifier *oidc.IDTokenVerifier) (actor agent.Actor, audiences []string, err error) {
+// verified is a token whose signature, issuer, audience and expiry have been checked.
+type verified struct {
+	claims
+	audiences []string
+}
+
+func verify(r *http.Request, verifier *oidc.IDTokenVerifier) (v verified, err error) {
 	raw, err := bearer(r)
 	if err != nil {
-		return actor, nil, err
+		return v, err
 	}
 	token, err := verifier.Verify(r.Context(), raw)
 	if err != nil {
-		return actor, nil, err
+		return v, err
 	}
-	var all claims
-	if err := token.Claims(&all); err != nil {
-		return actor, nil, err
-	}
-	actor, err = all.actor(&o.config)
-	return actor, token.Audience, err
+	v.audiences = token.Audience
+	err = token.Claims(&v.claims)
+	return v, err
 }

@@ -3,7 +3,10 @@ package agentauth_test
 import (
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -102,6 +105,46 @@ func TestOIDCReadsClaims(t *testing.T) {
 	all["email_verified"] = false
 	if _, err := verifier.Approver(bearing(issuer.Token(all))); err == nil {
 		t.Error("an unverified address was taken for an id")
+	}
+}
+
+func TestOIDCRequiresEveryScope(t *testing.T) {
+	verifier, issuer := newOIDC(t, func(c *agentauth.OIDCConfig) { c.AgentScopes = []string{"shop.read", "shop.write"} })
+	for _, test := range []struct {
+		claim    string
+		value    any
+		admitted bool
+	}{
+		{"scope", "openid shop.write shop.read", true},
+		{"scp", []string{"shop.read", "shop.write"}, true},
+		{"scope", "shop.read shop.writer", false},
+		{"roles", []string{"shop.read", "shop.write"}, false},
+	} {
+		_, err := verifier.Actor(bearing(issuer.Token(claims{"aud": "mcp", "sub": "ann", "org": "acme", test.claim: test.value})))
+		refusal, _ := errors.AsType[*agent.Error](err)
+		if test.admitted != (err == nil) || err != nil && (refusal == nil || refusal.Code != agent.CodeForbidden) {
+			t.Errorf("%v: %v", test, err)
+		}
+	}
+}
+
+func TestPairwiseSubjectsNeedAChosenIDClaim(t *testing.T) {
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(claims{"issuer": "http://" + r.Host, "subject_types_supported": []string{"public", "pairwise"}})
+	}))
+	defer issuer.Close()
+	config := agentauth.OIDCConfig{Issuer: issuer.URL, AgentAudience: "mcp"}
+	if _, err := agentauth.NewOIDC(t.Context(), config); err != nil {
+		t.Errorf("without approvers: %v", err)
+	}
+	config.ApproverAudience, config.Approves = "console", map[string][]string{"lead": {"manager"}}
+	if _, err := agentauth.NewOIDC(t.Context(), config); err == nil || !strings.Contains(err.Error(), "pairwise") {
+		t.Errorf("with the default claim: %v", err)
+	}
+	config.IDClaim = "oid"
+	if _, err := agentauth.NewOIDC(t.Context(), config); err != nil {
+		t.Errorf("with a chosen claim: %v", err)
 	}
 }
 
