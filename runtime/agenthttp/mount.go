@@ -111,17 +111,25 @@ func (r routes) addApprovals(rt *agent.Runtime, config Config) (err error) {
 // exceptAgents keeps a token that is handed to agents from deciding their
 // approvals, also where both authenticators ask one identity provider.
 func exceptAgents(rt *agent.Runtime, approvers agent.ApproverAuthenticator, agents agent.Authenticator) agent.ApproverAuthenticator {
-	admitsAgent := func(r *http.Request, header http.Header) bool {
+	asAgent := func(r *http.Request, header http.Header) error {
 		probe := r.WithContext(r.Context())
 		probe.Header = header
 		_, err := agents(probe)
-		return err == nil
+		return err
 	}
 	return func(r *http.Request) (agent.Approver, error) {
 		approver, err := approvers(r)
 		token := r.Header["Authorization"]
-		if err != nil || len(token) == 0 || !admitsAgent(r, http.Header{"Authorization": token}) || admitsAgent(r, http.Header{}) {
+		if err != nil || len(token) == 0 {
 			return approver, err
+		}
+		refused := asAgent(r, http.Header{"Authorization": token})
+		if classed, ok := errors.AsType[*agent.Error](refused); ok && classed.Code == agent.CodeUnavailable {
+			return agent.Approver{}, refused // Whose token it is cannot be told now.
+		}
+		// Where agents pass without a token, their passing says nothing of this one.
+		if refused != nil || asAgent(r, http.Header{}) == nil {
+			return approver, nil
 		}
 		const why = "the approver's token is also an agent's; give approvers a credential of their own"
 		rt.Logger().WarnContext(r.Context(), "agenthttp: "+why, "approver", approver.ID)

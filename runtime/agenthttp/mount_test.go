@@ -76,6 +76,22 @@ func TestAnAgentsTokenIsNeverAnApprovers(t *testing.T) {
 	}
 }
 
+func TestNoTokenIsAnApproversWhileAgentsCannotBeTold(t *testing.T) {
+	t.Parallel()
+	mux := http.NewServeMux()
+	if err := agenthttp.Mount(mux, fixture.New(t).Runtime, agenthttp.Config{
+		Authenticate: func(*http.Request) (agent.Actor, error) {
+			return agent.Actor{}, &agent.Error{Code: agent.CodeUnavailable}
+		},
+		Approvers: func(*http.Request) (agent.Approver, error) { return fixture.Manager, nil },
+	}); err != nil {
+		t.Fatal(err)
+	}
+	if got := status(t, mux, listApprovals, "alice"); got == http.StatusOK {
+		t.Error("an agent's token opened the approval service")
+	}
+}
+
 func TestBadWiringMountsNothing(t *testing.T) {
 	t.Parallel()
 	rt := fixture.New(t).Runtime
