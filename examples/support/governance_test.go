@@ -92,6 +92,7 @@ func testShop(t *testing.T, db string) {
 	const maya, priya = `"customer_id": "5b1f0c1e-8a44-4c1b-9a57-0d6f3e2a7c01"`, `"customer_id": "5b1f0c1e-8a44-4c1b-9a57-0d6f3e2a7c03"`
 	expect(kit.Call(sam, mcp, "orders.search", `{}`), "espresso", "Office chair")
 	expect(kit.Call(sam, mcp, "orders.search", `{"query": "DESK", "status": "paid"}`), "walnut", "espresso")
+	expect(kit.Call(sam, mcp, "orders.search", `{"query": "jonas standing desk"}`), "walnut", "lamp")
 	expect(kit.Call(sam, mcp, "orders.search", `{"query": "%"}`), `"orders":[]`, "")
 	expect(kit.Call(sam, mcp, "customers.get", `{`+maya+`}`), `"card_last_four":"4242"`, "42424242")
 	expect(kit.Call(sam, mcp, "customers.email", `{`+priya+`, "subject": "Hi", "body": "Hello"}`), "outcome-unknown", "hung up")

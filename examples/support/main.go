@@ -73,6 +73,8 @@ func run(address, db string) error {
 		return err
 	}
 
+	mux.Handle("GET /{$}", http.RedirectHandler("/approvals", http.StatusFound))
+
 	fmt.Printf(welcome, "http://"+listener.Addr().String())
 	return serve(ctx, listener, mux, rt)
 }

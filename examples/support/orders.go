@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
 	"math"
 	"strings"
 
@@ -22,8 +23,12 @@ func (o orders) Search(ctx context.Context, req *shopv1.SearchRequest) (*shopv1.
 		return nil, err
 	}
 	literal := strings.NewReplacer("!", "!!", "%", "!%", "_", "!_").Replace(strings.ToLower(req.GetQuery()))
-	found, err := findOrders(ctx, o.db, u.tenant, cmp.Or(max(req.GetLimit(), 0), 20),
-		`$3 IN (0, o.status) AND lower(c.name || ' ' || o.summary) LIKE $4 ESCAPE '!'`, int32(req.GetStatus()), "%"+literal+"%")
+	where, args := "$3 IN (0, o.status)", []any{int32(req.GetStatus())}
+	for i, word := range strings.Fields(literal) {
+		where += fmt.Sprintf(` AND lower(c.name || ' ' || o.summary) LIKE $%d ESCAPE '!'`, 4+i)
+		args = append(args, "%"+word+"%")
+	}
+	found, err := findOrders(ctx, o.db, u.tenant, cmp.Or(max(req.GetLimit(), 0), 20), where, args...)
 	return &shopv1.SearchResponse{Orders: found}, err
 }
 

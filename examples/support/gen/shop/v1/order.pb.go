@@ -258,7 +258,7 @@ func (x *Refund) GetApprovedBy() string {
 
 type SearchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Text to find in the customer's name or in what was bought.
+	// Words to find, all of them, in the customer's name or in what was bought.
 	Query string `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
 	// Only orders with this status.
 	Status OrderStatus `protobuf:"varint,2,opt,name=status,proto3,enum=shop.v1.OrderStatus" json:"status,omitempty"`
@@ -478,7 +478,7 @@ func (x *GetResponse) GetRefunds() []*Refund {
 type RefundRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	OrderId string                 `protobuf:"bytes,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
-	// The amount in cents: 64900 is $649.00.
+	// How much to give back, in US cents.
 	AmountCents int64  `protobuf:"varint,2,opt,name=amount_cents,json=amountCents,proto3" json:"amount_cents,omitempty"`
 	TenantId    string `protobuf:"bytes,3,opt,name=tenant_id,json=tenantId,proto3" json:"tenant_id,omitempty"`
 	// Why the customer gets the money back.

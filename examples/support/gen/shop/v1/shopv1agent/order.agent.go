@@ -35,10 +35,10 @@ var file_shop_v1_order_proto_comments = map[protoreflect.FullName]string{
 	"shop.v1.OrderService.Refund":        "Refund a paid order, in full or in part.",
 	"shop.v1.OrderService.Search":        "Find orders, the newest first. With no arguments it lists them all.",
 	"shop.v1.Refund.approved_by":         "Empty if the refund needed no approval.",
-	"shop.v1.RefundRequest.amount_cents": "The amount in cents: 64900 is $649.00.",
+	"shop.v1.RefundRequest.amount_cents": "How much to give back, in US cents.",
 	"shop.v1.RefundRequest.reason":       "Why the customer gets the money back.",
 	"shop.v1.RefundResponse.order":       "The order after the refund.",
 	"shop.v1.SearchRequest.limit":        "How many orders at most. The default is 20.",
-	"shop.v1.SearchRequest.query":        "Text to find in the customer's name or in what was bought.",
+	"shop.v1.SearchRequest.query":        "Words to find, all of them, in the customer's name or in what was bought.",
 	"shop.v1.SearchRequest.status":       "Only orders with this status.",
 }
