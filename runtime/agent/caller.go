@@ -22,8 +22,9 @@ type Caller interface {
 	// or runs the call if it has been approved since.
 	Invoke(ctx context.Context, surface Surface, call Call) Result
 	// Resume runs an approved call, once, on its stored input. In any other state
-	// it reports what has become of the call.
-	Resume(ctx context.Context, surface Surface, approvalID string) Result
+	// it reports what has become of the call. Like [Call.Scope], a scope conceals
+	// the call of any capability outside it.
+	Resume(ctx context.Context, surface Surface, approvalID string, within ...Scope) Result
 	// Lookup reports on an effectful or gated call and never runs it. While the
 	// call is awaiting, running or unknown, it waits up to wait for a change.
 	Lookup(ctx context.Context, surface Surface, invocationID string, wait time.Duration) Result

@@ -66,6 +66,8 @@ type call struct {
 	// ref, once set, is the one record that the call is about.
 	ref  *Ref
 	wait time.Duration
+	// within is to a resume what request.Scope is to a call.
+	within []Scope
 
 	started time.Time
 	// deadline is the handler's, once the call is claimed.

@@ -1,6 +1,9 @@
 package agent
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // resolve finds the capability, and answers with the same bytes whether it is
 // unknown, out of scope, unexposed or hidden.
@@ -22,7 +25,8 @@ func (c *call) resolve(ctx context.Context) error {
 	if c.capability == nil {
 		return missing()
 	}
-	if !c.capability.exposed(c.surface) || !c.request.Scope.covers(c.capability.Options) {
+	excludes := func(s Scope) bool { return !s.covers(c.capability.Options) }
+	if !c.capability.exposed(c.surface) || excludes(c.request.Scope) || slices.ContainsFunc(c.within, excludes) {
 		c.trueCode = codeNotExposed
 		return missing()
 	}

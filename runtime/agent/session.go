@@ -35,8 +35,8 @@ func (s *session) Invoke(ctx context.Context, surface Surface, request Call) Res
 	return (&call{session: s, surface: surface, verb: invoke, request: request}).serve(ctx)
 }
 
-func (s *session) Resume(ctx context.Context, surface Surface, approvalID string) Result {
-	return (&call{session: s, surface: surface, verb: resume, ref: &Ref{ApprovalID: approvalID}}).serve(ctx)
+func (s *session) Resume(ctx context.Context, surface Surface, approvalID string, within ...Scope) Result {
+	return (&call{session: s, surface: surface, verb: resume, ref: &Ref{ApprovalID: approvalID}, within: within}).serve(ctx)
 }
 
 func (s *session) Withdraw(ctx context.Context, surface Surface, approvalID string) Result {

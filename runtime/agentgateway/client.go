@@ -99,8 +99,9 @@ func (c *client) Invoke(ctx context.Context, surface agent.Surface, call agent.C
 	return result
 }
 
-func (c *client) Resume(ctx context.Context, surface agent.Surface, approvalID string) agent.Result {
-	response, failed := send(ctx, c, surface, gateway.Resume, &agentv1.ResumeRequest{Surface: surface, ApprovalId: approvalID})
+func (c *client) Resume(ctx context.Context, surface agent.Surface, approvalID string, within ...agent.Scope) agent.Result {
+	request := &agentv1.ResumeRequest{Surface: surface, ApprovalId: approvalID, Within: each(within, scope)}
+	response, failed := send(ctx, c, surface, gateway.Resume, request)
 	return effectResult(response.GetResult(), failed, "")
 }
 

@@ -53,7 +53,7 @@ func (s *service) GetInvocation(ctx context.Context, request *agentv1.GetInvocat
 
 func (s *service) Resume(ctx context.Context, request *agentv1.ResumeRequest) (*agentv1.ResumeResponse, error) {
 	result, err := s.answer(ctx, request.Surface, true, func(ctx context.Context, caller agent.Caller) agent.Result {
-		return caller.Resume(ctx, s.surface, request.ApprovalId)
+		return caller.Resume(ctx, s.surface, request.ApprovalId, each(request.Within, readScope)...)
 	})
 	return &agentv1.ResumeResponse{Result: result}, err
 }

@@ -169,7 +169,7 @@ func (n noBackend) Invoke(context.Context, agent.Surface, agent.Call) agent.Resu
 	return agent.Refusal(n.why)
 }
 
-func (n noBackend) Resume(context.Context, agent.Surface, string) agent.Result {
+func (n noBackend) Resume(context.Context, agent.Surface, string, ...agent.Scope) agent.Result {
 	return agent.Refusal(n.why)
 }
 

@@ -58,7 +58,7 @@ func (s *server) proceed(ctx context.Context, caller agent.Caller, request *tool
 	if request.opened {
 		caller.Lookup(ctx, agent.SurfaceMCP, invocationID, s.config.ApprovalWait)
 	}
-	return caller.Resume(ctx, agent.SurfaceMCP, approvalID), nil
+	return caller.Resume(ctx, agent.SurfaceMCP, approvalID, s.config.Scope), nil
 }
 
 func opensURLs(capabilities *mcp.ClientCapabilities) bool {

@@ -46,8 +46,8 @@ func (h *handler) servePlain(ctx context.Context, w http.ResponseWriter, c clien
 		return
 	}
 	r.WriteString(`,"result":{`)
+	r.meta(h.serverMeta, a)
 	if request.modern {
-		r.Write(h.modernMembers)
 		r.resultType(a)
 	}
 	if request.method == methodList {
@@ -59,10 +59,28 @@ func (h *handler) servePlain(ctx context.Context, w http.ResponseWriter, c clien
 	r.send(http.StatusOK)
 }
 
-// modernMembers returns what starts each result in the modern revision.
-func modernMembers(info *mcp.Implementation) []byte {
-	meta, _ := json.Marshal(mcp.Meta{mcp.MetaKeyServerInfo: info}) // Strings always encode.
-	return fmt.Appendf(nil, `"_meta":%s,`, meta)
+// serverMeta returns the member of _meta that each result has in the modern revision.
+func serverMeta(info *mcp.Implementation) string {
+	data, _ := json.Marshal(info) // Strings always encode.
+	return fmt.Sprintf("%q:%s", mcp.MetaKeyServerInfo, data)
+}
+
+func (r *reply) meta(modern string, a answer) {
+	const earlier = `"` + metaEarlier + `":true`
+	var members string
+	switch {
+	case r.request.modern && a.earlier:
+		members = modern + "," + earlier
+	case r.request.modern:
+		members = modern
+	case a.earlier:
+		members = earlier
+	default:
+		return
+	}
+	r.WriteString(`"_meta":{`)
+	r.WriteString(members)
+	r.WriteString("},")
 }
 
 func (r *reply) resultType(a answer) {

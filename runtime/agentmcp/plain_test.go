@@ -2,7 +2,9 @@ package agentmcp
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -12,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/connect-agent/connect-agent/internal/fixture"
+	"github.com/connect-agent/connect-agent/internal/testpb/bankv1"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -109,6 +112,21 @@ func TestBothRoutesAnswerAlike(t *testing.T) {
 				t.Errorf("not framed by us: %s", e.body)
 			}
 		}
+	}
+}
+
+func TestBothRoutesMarkAnEarlierCall(t *testing.T) {
+	t.Parallel()
+	bank := fixture.New(t)
+	bank.OnCall(func(context.Context, *bankv1.Account) error { return errors.New("lost") })
+	h := newTestHandler(t, bank, Config{})
+	const transfer = `{"to":"a2","amount_cents":1}`
+	bank.Call(fixture.Alice, agent.SurfaceMCP, "bank_transfer", transfer)
+	for _, e := range []exchange{
+		{callBody("bank_transfer", transfer, ""), false}, {callBody("bank_transfer", transfer, `,"_meta":{`+modernMeta+`{}}`), true},
+	} {
+		e.compare(t, h)
+		record(h, e.request(t, routes["plain"])).want(t, http.StatusOK, `"connect-agent/earlier":true`)
 	}
 }
 

@@ -112,6 +112,9 @@ func (s *server) callForSDK(ctx context.Context, c client, request *mcp.CallTool
 	result := &mcp.CallToolResult{
 		Content: []mcp.Content{&mcp.TextContent{Text: string(a.structured)}}, StructuredContent: a.structured, IsError: a.isError,
 	}
+	if a.earlier {
+		result.Meta = mcp.Meta{metaEarlier: true}
+	}
 	if a.advice != "" {
 		result.Content = append(result.Content, &mcp.TextContent{Text: a.advice})
 	}

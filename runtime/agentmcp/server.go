@@ -97,12 +97,17 @@ type answer struct {
 	// structured is compact JSON, which is also sent as the first text.
 	structured json.RawMessage
 	// advice is a second text, for what an output cannot say of itself.
-	advice  string
+	advice string
+	// earlier says that the call joined an identical one, whose result this is.
+	earlier bool
 	isError bool
 
 	elicit *mcp.ElicitParams
 	state  string
 }
+
+// metaEarlier is the key in a result's _meta that tells a program what advice tells a model.
+const metaEarlier = "connect-agent/earlier"
 
 // errUnknownTool does not name the tool, so that it is the same for all that are concealed.
 var errUnknownTool = &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "Unknown tool."}
@@ -128,12 +133,12 @@ func (s *server) call(ctx context.Context, c client, request *toolCall) (answer,
 	inbound.Locate(&result, c.origin)
 	switch {
 	case result.Status == agent.StatusCompleted:
-		return answer{structured: result.Output, advice: result.Advice()}, nil
+		return answer{structured: result.Output, advice: result.Advice(), earlier: result.Earlier}, nil
 	case request.shouldElicit(result):
 		return request.elicitation(result), nil
 	}
 	// Waiting for a person is no error: clients abort on one, and models try another way.
-	return answer{structured: result.JSON(), isError: result.Status != agent.StatusApprovalRequired}, nil
+	return answer{structured: result.JSON(), earlier: result.Earlier, isError: result.Status != agent.StatusApprovalRequired}, nil
 }
 
 // paced passes on the progress of a stream's first messages, and after them ten reports a second.

@@ -102,6 +102,31 @@ func TestScopeConceals(t *testing.T) {
 	}
 }
 
+func TestScopeConcealsAnApprovalOfAnotherEndpoint(t *testing.T) {
+	t.Parallel()
+	bank := fixture.New(t)
+	scoped := func(tag string) session {
+		return way{revision: modernRevision}.connect(t, bank, fixture.Alice, Config{Scope: agent.Scope{Tags: []string{tag}}}, nil)
+	}
+	money, accounts := scoped("money"), scoped("accounts")
+	pending := bank.Call(fixture.Alice, agent.SurfaceMCP, "bank_transfer", largeTransfer)
+	bank.Approve(pending)
+	id := pending.Approval.ID
+
+	if outside, unknown := accounts.Resume(t.Context(), id), accounts.Resume(t.Context(), "apr_none"); outside.Text != unknown.Text {
+		t.Errorf("an approval outside the scope answers %s, and an unknown one %s", outside.Text, unknown.Text)
+	}
+	state := (&toolCall{name: "bank_get_account", arguments: []byte(account)}).stateFor(id, pending.InvocationID)
+	_, err := accounts.CallTool(t.Context(), &mcp.CallToolParams{Name: "bank_get_account", Arguments: json.RawMessage(account), RequestState: state})
+	check(t, err)
+	if len(bank.Runs()) != 0 {
+		t.Fatal("the transfer ran outside its scope")
+	}
+	if reply := money.Resume(t.Context(), id); reply.Status != agent.StatusCompleted {
+		t.Errorf("within its scope: %s", reply.Text)
+	}
+}
+
 func TestEveryResultMatchesTheOutputSchema(t *testing.T) {
 	t.Parallel()
 	bank := fixture.New(t)
@@ -213,7 +238,10 @@ func TestResentWriteSaysThatItIsTheEarlierOne(t *testing.T) {
 			}()
 			<-left
 			close(release)
-			record(h, newRequest(t.Context(), "http://localhost", body, "Accept", accept)).want(t, http.StatusOK, "an earlier, identical call")
+			again := record(h, newRequest(t.Context(), "http://localhost", body, "Accept", accept))
+			again.want(t, http.StatusOK, "an earlier, identical call")
+			again.want(t, http.StatusOK, `"_meta":{"connect-agent/earlier":true}`)
+			again.want(t, http.StatusOK, `"structuredContent":{"account_id":"a2"`)
 			if runs := len(bank.Runs()); runs != 1 {
 				t.Errorf("ran %d times", runs)
 			}

@@ -31,7 +31,7 @@ type Box struct {
 	Surface agent.Surface
 	// Dialect is that of the schemas and of the arguments. The default is [agent.DialectMCP].
 	Dialect agent.Dialect
-	// Scope conceals every capability outside it, in lists and in calls.
+	// Scope conceals every capability outside it, in lists, calls and resumes.
 	Scope agent.Scope
 	// Search offers three tools that find, describe and call capabilities, in place of one for each.
 	Search bool
@@ -84,7 +84,7 @@ func (b Box) Call(ctx context.Context, call agent.Call) agent.Result {
 	}
 	switch call.Capability {
 	case ResumeTool:
-		return b.Caller.Resume(ctx, b.Surface, args.text("approval_id"))
+		return b.Caller.Resume(ctx, b.Surface, args.text("approval_id"), b.Scope)
 	case SearchTool:
 		return b.search(ctx, args.text("query"), args.count("offset"), args.count("limit"))
 	case CallTool:

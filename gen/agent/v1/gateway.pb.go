@@ -473,9 +473,11 @@ func (x *GetInvocationResponse) GetResult() *Result {
 }
 
 type ResumeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Surface       Surface                `protobuf:"varint,1,opt,name=surface,proto3,enum=agent.v1.Surface" json:"surface,omitempty"`
-	ApprovalId    string                 `protobuf:"bytes,2,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Surface    Surface                `protobuf:"varint,1,opt,name=surface,proto3,enum=agent.v1.Surface" json:"surface,omitempty"`
+	ApprovalId string                 `protobuf:"bytes,2,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	// Each conceals the call of any capability outside it.
+	Within        []*Scope `protobuf:"bytes,3,rep,name=within,proto3" json:"within,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -522,6 +524,13 @@ func (x *ResumeRequest) GetApprovalId() string {
 		return x.ApprovalId
 	}
 	return ""
+}
+
+func (x *ResumeRequest) GetWithin() []*Scope {
+	if x != nil {
+		return x.Within
+	}
+	return nil
 }
 
 type ResumeResponse struct {
@@ -1357,11 +1366,12 @@ const file_agent_v1_gateway_proto_rawDesc = "" +
 	"\rinvocation_id\x18\x02 \x01(\tR\finvocationId\x12-\n" +
 	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"A\n" +
 	"\x15GetInvocationResponse\x12(\n" +
-	"\x06result\x18\x01 \x01(\v2\x10.agent.v1.ResultR\x06result\"]\n" +
+	"\x06result\x18\x01 \x01(\v2\x10.agent.v1.ResultR\x06result\"\x86\x01\n" +
 	"\rResumeRequest\x12+\n" +
 	"\asurface\x18\x01 \x01(\x0e2\x11.agent.v1.SurfaceR\asurface\x12\x1f\n" +
 	"\vapproval_id\x18\x02 \x01(\tR\n" +
-	"approvalId\":\n" +
+	"approvalId\x12'\n" +
+	"\x06within\x18\x03 \x03(\v2\x0f.agent.v1.ScopeR\x06within\":\n" +
 	"\x0eResumeResponse\x12(\n" +
 	"\x06result\x18\x01 \x01(\v2\x10.agent.v1.ResultR\x06result\"_\n" +
 	"\x0fWithdrawRequest\x12+\n" +
@@ -1500,33 +1510,34 @@ var file_agent_v1_gateway_proto_depIdxs = []int32{
 	19, // 9: agent.v1.GetInvocationRequest.wait:type_name -> google.protobuf.Duration
 	14, // 10: agent.v1.GetInvocationResponse.result:type_name -> agent.v1.Result
 	18, // 11: agent.v1.ResumeRequest.surface:type_name -> agent.v1.Surface
-	14, // 12: agent.v1.ResumeResponse.result:type_name -> agent.v1.Result
-	18, // 13: agent.v1.WithdrawRequest.surface:type_name -> agent.v1.Surface
-	14, // 14: agent.v1.WithdrawResponse.result:type_name -> agent.v1.Result
-	20, // 15: agent.v1.CapabilityDescriptor.side_effect:type_name -> agent.v1.SideEffect
-	21, // 16: agent.v1.CapabilityDescriptor.risk:type_name -> agent.v1.Risk
-	13, // 17: agent.v1.Result.messages:type_name -> agent.v1.TypedMessage
-	15, // 18: agent.v1.Result.failure:type_name -> agent.v1.Failure
-	16, // 19: agent.v1.Result.approval:type_name -> agent.v1.ApprovalRecord
-	19, // 20: agent.v1.Failure.retry_after:type_name -> google.protobuf.Duration
-	17, // 21: agent.v1.Failure.violations:type_name -> agent.v1.Failure.Violation
-	22, // 22: agent.v1.ApprovalRecord.expires_at:type_name -> google.protobuf.Timestamp
-	22, // 23: agent.v1.ApprovalRecord.decided_at:type_name -> google.protobuf.Timestamp
-	1,  // 24: agent.v1.GatewayService.Describe:input_type -> agent.v1.DescribeRequest
-	3,  // 25: agent.v1.GatewayService.Invoke:input_type -> agent.v1.InvokeRequest
-	5,  // 26: agent.v1.GatewayService.GetInvocation:input_type -> agent.v1.GetInvocationRequest
-	7,  // 27: agent.v1.GatewayService.Resume:input_type -> agent.v1.ResumeRequest
-	9,  // 28: agent.v1.GatewayService.Withdraw:input_type -> agent.v1.WithdrawRequest
-	2,  // 29: agent.v1.GatewayService.Describe:output_type -> agent.v1.DescribeResponse
-	4,  // 30: agent.v1.GatewayService.Invoke:output_type -> agent.v1.InvokeResponse
-	6,  // 31: agent.v1.GatewayService.GetInvocation:output_type -> agent.v1.GetInvocationResponse
-	8,  // 32: agent.v1.GatewayService.Resume:output_type -> agent.v1.ResumeResponse
-	10, // 33: agent.v1.GatewayService.Withdraw:output_type -> agent.v1.WithdrawResponse
-	29, // [29:34] is the sub-list for method output_type
-	24, // [24:29] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	11, // 12: agent.v1.ResumeRequest.within:type_name -> agent.v1.Scope
+	14, // 13: agent.v1.ResumeResponse.result:type_name -> agent.v1.Result
+	18, // 14: agent.v1.WithdrawRequest.surface:type_name -> agent.v1.Surface
+	14, // 15: agent.v1.WithdrawResponse.result:type_name -> agent.v1.Result
+	20, // 16: agent.v1.CapabilityDescriptor.side_effect:type_name -> agent.v1.SideEffect
+	21, // 17: agent.v1.CapabilityDescriptor.risk:type_name -> agent.v1.Risk
+	13, // 18: agent.v1.Result.messages:type_name -> agent.v1.TypedMessage
+	15, // 19: agent.v1.Result.failure:type_name -> agent.v1.Failure
+	16, // 20: agent.v1.Result.approval:type_name -> agent.v1.ApprovalRecord
+	19, // 21: agent.v1.Failure.retry_after:type_name -> google.protobuf.Duration
+	17, // 22: agent.v1.Failure.violations:type_name -> agent.v1.Failure.Violation
+	22, // 23: agent.v1.ApprovalRecord.expires_at:type_name -> google.protobuf.Timestamp
+	22, // 24: agent.v1.ApprovalRecord.decided_at:type_name -> google.protobuf.Timestamp
+	1,  // 25: agent.v1.GatewayService.Describe:input_type -> agent.v1.DescribeRequest
+	3,  // 26: agent.v1.GatewayService.Invoke:input_type -> agent.v1.InvokeRequest
+	5,  // 27: agent.v1.GatewayService.GetInvocation:input_type -> agent.v1.GetInvocationRequest
+	7,  // 28: agent.v1.GatewayService.Resume:input_type -> agent.v1.ResumeRequest
+	9,  // 29: agent.v1.GatewayService.Withdraw:input_type -> agent.v1.WithdrawRequest
+	2,  // 30: agent.v1.GatewayService.Describe:output_type -> agent.v1.DescribeResponse
+	4,  // 31: agent.v1.GatewayService.Invoke:output_type -> agent.v1.InvokeResponse
+	6,  // 32: agent.v1.GatewayService.GetInvocation:output_type -> agent.v1.GetInvocationResponse
+	8,  // 33: agent.v1.GatewayService.Resume:output_type -> agent.v1.ResumeResponse
+	10, // 34: agent.v1.GatewayService.Withdraw:output_type -> agent.v1.WithdrawResponse
+	30, // [30:35] is the sub-list for method output_type
+	25, // [25:30] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_agent_v1_gateway_proto_init() }
