@@ -47,7 +47,7 @@ func NewHandler(rt *agent.Runtime, config Config) (http.Handler, error) {
 	if err := s.check(budget); err != nil {
 		return nil, fmt.Errorf("agentgateway.NewHandler: %w", err)
 	}
-	s.reads = plainReads(rt)
+	s.reads, s.flusher.flush = plainReads(rt), s.flush
 	limit := rt.Limits().RequestBytes
 	door := wire.Door{
 		Prefix: prefixes[s.surface], Admit: s.admit, Budget: budget, Limits: rt.Limits(),

@@ -14,9 +14,6 @@ import (
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
-// flushPatience keeps a sink that is down from holding every answer for the whole budget.
-const flushPatience = 5 * time.Second
-
 // service translates each RPC to the runtime, and its result back.
 type service struct {
 	rt           *agent.Runtime
@@ -25,7 +22,8 @@ type service struct {
 	// reserve is the end of the budget, which is for the receipt and the audit records.
 	reserve time.Duration
 	// reads has the ids and tool names of the capabilities that never touch the journal.
-	reads map[string]bool
+	reads   map[string]bool
+	flusher flusher
 }
 
 func (s *service) Describe(ctx context.Context, request *agentv1.DescribeRequest) (*agentv1.DescribeResponse, error) {
@@ -97,17 +95,34 @@ func (s *service) answer(ctx context.Context, surface agent.Surface, journaled b
 	} else {
 		result = ask(ctx, g.caller)
 	}
-	s.flush(ctx, end)
+	s.awaitFlush(ctx, end)
 	inbound.Locate(&result, g.origin)
 	return resultMessage(result)
 }
 
-// flush lets the process be frozen after the reply. Its failure changes no result:
-// the records stay queued, and those of an effect were written with its receipt.
-func (s *service) flush(ctx context.Context, end time.Time) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(time.Until(end), flushPatience))
-	defer cancel()
-	if err := s.rt.Flush(ctx); err != nil {
-		s.rt.Logger().ErrorContext(ctx, "agentgateway: a request was answered before its audit records were written", "cause", err)
+// awaitFlush lets the process be frozen after the reply, so it outlasts a caller that has left.
+func (s *service) awaitFlush(ctx context.Context, end time.Time) {
+	flushed := s.flusher.join()
+	select {
+	case <-flushed:
+		return
+	case <-ctx.Done():
 	}
+	select {
+	case <-flushed:
+	case <-time.After(time.Until(end)):
+		s.logUnwritten(ctx, context.DeadlineExceeded)
+	}
+}
+
+// flush changes no result by failing: the records stay queued, and those of an
+// effect were written with its receipt.
+func (s *service) flush(ctx context.Context) {
+	if err := s.rt.Flush(ctx); err != nil {
+		s.logUnwritten(ctx, err)
+	}
+}
+
+func (s *service) logUnwritten(ctx context.Context, cause error) {
+	s.rt.Logger().ErrorContext(ctx, "agentgateway: a request was answered before its audit records were written", "cause", cause)
 }
