@@ -150,3 +150,18 @@ func TestRateLimitDoesNotHoldBackAnApprovedRead(t *testing.T) {
 	want(t, invoke(t.Context(), b, "bank.get_account", "c2", account), agent.StatusFailed, agent.CodeRateLimited)
 	want(t, invoke(t.Context(), b, "bank.get_account", "c1", account), agent.StatusCompleted, "")
 }
+
+func TestCallThatAnOperatorFoundUndoneCanBeMadeAgain(t *testing.T) {
+	t.Parallel()
+	b := fixture.New(t)
+	b.OnCall(failWith(errDropped))
+	id := want(t, invoke(t.Context(), b, "bank.transfer", "", small), agent.StatusOutcomeUnknown, "").InvocationID
+	if _, err := b.Runtime.Review(fixture.Manager).Resolve(t.Context(), key(id), false, ""); err != nil {
+		t.Fatal(err)
+	}
+	b.OnCall(nil)
+	if told := want(t, invoke(t.Context(), b, "bank.transfer", "", small), agent.StatusFailed, agent.CodeExecutionFailed); !strings.Contains(told.Advice(), "a new call") {
+		t.Errorf("the model is not told that it may ask again: %s", told.JSON())
+	}
+	want(t, invoke(t.Context(), b, "bank.transfer", "", small), agent.StatusCompleted, "")
+}

@@ -83,6 +83,8 @@ func (r Result) Advice() string {
 		return "The effect happened, and only its output is missing. Do not request it again."
 	case r.Refused && r.Error != nil && (r.Error.Code == CodeUnavailable || r.Error.Code == CodeTimeout):
 		return "This says nothing of an earlier attempt at the same call. If you send it again, send it unchanged."
+	case r.Earlier && r.State == StateFailed:
+		return "This is the result of an earlier, identical call, which had no effect. Sending it again makes a new call."
 	case r.Earlier:
 		return "This is the result of an earlier, identical call. Nothing was done a second time."
 	}

@@ -133,6 +133,17 @@ func TestClientAnswersAsTheRuntimeDoes(t *testing.T) {
 	}
 }
 
+func TestResumeKeepsItsScope(t *testing.T) {
+	bank := fixture.New(t)
+	client := dial(t, bank, agentgateway.Config{})
+	pending := bank.Call(fixture.Alice, tools, "bank.transfer", `{"to":"a2","amount_cents":64900}`)
+	bank.Approve(pending)
+	wantRefusal(t, client.Resume(t.Context(), tools, pending.Approval.ID, agent.Scope{Tags: []string{"accounts"}}), agent.CodeNotFound)
+	if got := client.Resume(t.Context(), tools, pending.Approval.ID, agent.Scope{Tags: []string{"money"}}); got.Status != agent.StatusCompleted {
+		t.Errorf("within its scope: %s", got.JSON())
+	}
+}
+
 func TestTypedInput(t *testing.T) {
 	client := dial(t, fixture.New(t), agentgateway.Config{})
 	desc := (&bankv1.ListAccountsRequest{}).ProtoReflect().Descriptor()
