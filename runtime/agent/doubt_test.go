@@ -165,3 +165,20 @@ func TestCallThatAnOperatorFoundUndoneCanBeMadeAgain(t *testing.T) {
 	}
 	want(t, invoke(t.Context(), b, "bank.transfer", "", small), agent.StatusCompleted, "")
 }
+
+func TestFailedVisibilityPolicyDoesNotDenyTheCallersOwnEffect(t *testing.T) {
+	t.Parallel()
+	b := fixture.New(t)
+	pending := invoke(t.Context(), b, "bank.transfer", "", large)
+	b.Approve(pending)
+	want(t, b.Resume(alice, tools, pending), agent.StatusCompleted, "")
+
+	broken := b.Replica(policies(agent.Policy{Name: "directory", Visible: func(context.Context, agent.Request) (bool, error) {
+		return false, errDropped
+	}}))
+	if got := want(t, broken.Resume(alice, tools, pending), agent.StatusFailed, agent.CodeInternal); !got.Executed {
+		t.Errorf("got %s", got.JSON())
+	}
+	want(t, broken.Resume(fixture.Bob, tools, pending), agent.StatusFailed, agent.CodeNotFound)
+	want(t, invoke(t.Context(), broken, "bank.transfer", "", small), agent.StatusFailed, agent.CodeNotFound)
+}

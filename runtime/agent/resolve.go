@@ -33,6 +33,11 @@ func (c *call) resolve(ctx context.Context) error {
 	if p := &c.capability.discovery; len(p.hooks) > 0 {
 		answer := c.rt.consult(ctx, c.capability, p, c.question(c.surface, c.capability, nil))
 		c.verdicts = answer.verdicts
+		if answer.failed && answer.denial == nil && c.entry != nil {
+			// The call is the caller's own, and to hear that there is none would deny its effect.
+			c.trueCode = codePolicyFailed
+			return errInternal()
+		}
 		if !answer.allows() {
 			c.trueCode = codeNotVisible
 			return missing()
