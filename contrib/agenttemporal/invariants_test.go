@@ -39,11 +39,15 @@ type attempts struct {
 	waiting sync.Map
 }
 
+func (*attempts) Typed() {}
+
 func (a *attempts) Call(_ context.Context, tool, arguments string) invariants.Reply {
 	var request proto.Message = &bankv1.GetAccountRequest{}
 	switch strings.TrimPrefix(tool, "bank_") {
 	case "transfer", "wire", "book":
 		request = &bankv1.TransferRequest{}
+	case "set_memo":
+		request = &bankv1.SetMemoRequest{}
 	case "list_accounts":
 		request = &bankv1.ListAccountsRequest{}
 	}

@@ -25,23 +25,11 @@ func limitIsNamed(s *suite) {
 	})
 	s.requestApproval(largeTransfer)
 	memo := func(size int) string { return `"memo":"` + strings.Repeat("m", size) + `"` }
-	deep := `{"memo":` + strings.Repeat("[", 20) + strings.Repeat("]", 20) + `}`
-	wide := `{"memo":[` + strings.Repeat("0,", 100) + `0]}`
-	for _, past := range []struct {
-		tool, arguments string
-		code            agent.Code
-		name            string
-	}{
-		{"bank_set_memo", "{" + memo(8000) + "}", agent.CodeInputInvalid, "limit of 8000 bytes (Limits.RequestBytes)"},
-		{"bank_set_memo", deep, agent.CodeInputInvalid, "limit of 8 levels"},
-		{"bank_set_memo", inString(deep), agent.CodeInputInvalid, "limit of 8 levels"},
-		{"bank_set_memo", wide, agent.CodeInputInvalid, "limit of 50 values"},
-		{"bank_set_memo", inString(wide), agent.CodeInputInvalid, "limit of 50 values"},
-		{"bank_set_memo", `{"a":1,"b":1,"c":1,"d":1,"e":1}`, agent.CodeInputInvalid, "limit of 3 violations"},
-		{"bank_set_memo", "{" + memo(5000) + "}", agent.CodeInternal, "Limits.RuleCost"},
-		{"bank_transfer", `{"to":"a3","amount_cents":64900}`, agent.CodeRateLimited, "Limits.OpenApprovals"},
-	} {
-		s.wantLimit(s.call(past.tool, past.arguments), past.code, past.name)
+	s.wantLimit(s.call("bank_set_memo", "{"+memo(8000)+"}"), agent.CodeInputInvalid, "limit of 8000 bytes (Limits.RequestBytes)")
+	s.wantLimit(s.call("bank_set_memo", "{"+memo(5000)+"}"), agent.CodeInternal, "Limits.RuleCost")
+	s.wantLimit(s.call("bank_transfer", `{"to":"a3","amount_cents":64900}`), agent.CodeRateLimited, "Limits.OpenApprovals")
+	if _, typed := s.alice.(Typed); !typed {
+		s.wantLimitsOfJSON()
 	}
 	s.wantRuns(0)
 	s.wantLimit(s.call("bank_list_accounts", `{"count":1000000,`+memo(600)+`}`), agent.CodeOutputTooLarge, "Limits.ResultBytes")
@@ -54,6 +42,20 @@ func limitIsNamed(s *suite) {
 		})))
 	s.wantLimit(s.call("bank_transfer", smallTransfer), agent.CodeInternal, "Limits.PolicyTimeout")
 	s.wantRuns(0)
+}
+
+func (s *suite) wantLimitsOfJSON() {
+	deep := `{"memo":` + strings.Repeat("[", 20) + strings.Repeat("]", 20) + `}`
+	wide := `{"memo":[` + strings.Repeat("0,", 100) + `0]}`
+	for arguments, name := range map[string]string{
+		deep:                              "limit of 8 levels",
+		inString(deep):                    "limit of 8 levels",
+		wide:                              "limit of 50 values",
+		inString(wide):                    "limit of 50 values",
+		`{"a":1,"b":1,"c":1,"d":1,"e":1}`: "limit of 3 violations",
+	} {
+		s.wantLimit(s.call("bank_set_memo", arguments), agent.CodeInputInvalid, name)
+	}
 }
 
 // inString sends the arguments as JSON inside a string, in an object as every surface requires.

@@ -20,6 +20,9 @@ type Client interface {
 	Resume(ctx context.Context, approvalID string) Reply
 }
 
+// Typed marks a [Client] whose surface carries messages, so that it cannot send JSON of another shape.
+type Typed interface{ Typed() }
+
 // Reply is what a model is shown of a call.
 type Reply struct {
 	// Text is all of it, less any id that the surface gives each exchange.

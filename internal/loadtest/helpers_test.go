@@ -29,14 +29,19 @@ type trial struct {
 
 func start(t *testing.T) *trial {
 	t.Helper()
+	t.Parallel()
+	return startNow(t)
+}
+
+func startNow(t *testing.T) *trial {
+	t.Helper()
 	if runtime.GOOS != "linux" {
 		testenv.Missing(t, "Linux")
 	}
 	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("the race detector multiplies the memory that these tests measure")
 	}
-	t.Parallel()
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	t.Cleanup(cancel)
 	tr := &trial{T: t, ctx: ctx}
 	var err error

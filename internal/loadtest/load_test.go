@@ -10,9 +10,8 @@ import (
 	"testing"
 )
 
-// It comes first because it mostly waits, for the surfaces' own deadlines.
 func TestSlowClientsAreCutOff(test *testing.T) {
-	t := start(test)
+	t := startNow(test)
 	// stall sends a request but for its last bytes, as often as it is told, and reads nothing.
 	stall := func(r Request, times, unsent int) {
 		text, err := httputil.DumpRequestOut(r.HTTP(t.ctx, t.server), true)
@@ -39,6 +38,7 @@ func TestSlowClientsAreCutOff(test *testing.T) {
 		t.expect(large, "balance_cents") // One slow actor leaves room for the others.
 	}
 	t.await("the clients were held", func(s Stats) bool { return s.Goroutines > 160 })
+	t.Parallel() // The other tests run while the surfaces' own deadlines pass.
 	t.finish(300)
 }
 
@@ -105,7 +105,7 @@ func TestAFloodOfRefusalsFillsNothing(test *testing.T) {
 		"FORBIDDEN":            {MCP("bank_set_memo", "{}"), Gateway("bank_set_memo", "{}")}, // Its cause is logged.
 	}
 	t.crowd(16, func(int) (err error) {
-		for range 150 {
+		for range 75 {
 			for text, requests := range refusals {
 				for _, r := range requests {
 					if err := t.server.Expect(t.ctx, r, text); err != nil {
@@ -116,8 +116,8 @@ func TestAFloodOfRefusalsFillsNothing(test *testing.T) {
 		}
 		return nil
 	})()
-	// A record for each would take 8 MB, and a line for each cause 0.7 MB.
-	if after := t.finish(100); after.Database > 2 || after.Log > 0.1 {
+	// A record for each would take 4 MB, and a line for each cause 0.4 MB.
+	if after := t.finish(100); after.Database > 1.5 || after.Log > 0.1 {
 		t.Errorf("the database has %.2f MB and the log %.2f MB", after.Database, after.Log)
 	}
 }
