@@ -7,9 +7,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 )
@@ -31,9 +33,14 @@ type DB struct {
 	ownsPool bool
 }
 
-// notAFile matches what was meant as a connection string. Taken for a name, it
-// would put the data in a stray file, perhaps with a password in its name.
-var notAFile = regexp.MustCompile(`(?i)^\s*($|:memory:|(file|sqlite3?|postgres|postgresql):|[a-z][a-z0-9+:.-]+://|(host|hostaddr|port|user|password|dbname|service|sslmode)\s*=)`)
+// connectionString matches what was not meant as a file's name. Taken for one, it
+// would put the data in a stray file, and perhaps a password in an error.
+var connectionString = regexp.MustCompile(`(?i)^\s*($|:memory:|(file|sqlite3?|postgres|postgresql):|[\w.-]+:\d+(/|$)|` +
+	`(host|hostaddr|port|user|dbname|service|sslmode)\s*=)|://|:.*@|password\s*=`)
+
+// oneUser matches a URL, after its scheme, whose password can end in one place only.
+// In any other, a part of it would pass for the host or the database, which errors name.
+var oneUser = regexp.MustCompile(`^([^@/]*@)?[^@]*(\?[^@]*=.*)?$`)
 
 // Open connects to a postgres:// URL, or else to a SQLite file, which it creates
 // for its owner alone if there is none.
@@ -41,9 +48,9 @@ func Open(ctx context.Context, target string) (*DB, error) {
 	scheme, rest, isURL := strings.Cut(target, "://")
 	switch scheme = strings.ToLower(scheme); {
 	case isURL && (scheme == "postgres" || scheme == "postgresql"):
-		return openPostgres(ctx, "postgres://"+rest)
-	case notAFile.MatchString(target):
-		return nil, errors.New("the database must be the path of a SQLite file, or a postgres:// URL")
+		return openPostgres(ctx, rest)
+	case connectionString.MatchString(target) && !filepath.IsAbs(target) && !strings.HasPrefix(target, "./"):
+		return nil, errors.New("the database must be the path of a SQLite file, or a postgres:// URL; if this is a path, start it with ./")
 	}
 	db, err := openSQLite(ctx, target)
 	if err != nil {
@@ -52,13 +59,19 @@ func Open(ctx context.Context, target string) (*DB, error) {
 	return &DB{DB: db, Dialect: SQLite}, nil
 }
 
-func openPostgres(ctx context.Context, url string) (*DB, error) {
-	config, err := pgxpool.ParseConfig(url)
+func openPostgres(ctx context.Context, afterScheme string) (*DB, error) {
+	if !oneUser.MatchString(afterScheme) {
+		return nil, errors.New("in the user and the password of a postgres:// URL, write @ as %40 and / as %2F")
+	}
+	config, err := pgxpool.ParseConfig("postgres://" + afterScheme)
+	if invalid, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		invalid.ConnString = "postgres://…" // pgx can only guess which part of a broken URL is the password.
+	}
 	if err != nil {
 		return nil, err
 	}
 	// With pgx's default of four, a few open transactions would hold up the journal.
-	if !strings.Contains(url, "pool_max_conns=") {
+	if !strings.Contains(afterScheme, "pool_max_conns=") {
 		config.MaxConns = 16
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)

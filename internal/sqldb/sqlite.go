@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
@@ -39,6 +40,9 @@ func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
 	db.SetMaxIdleConns(16)
 	if err := useWAL(ctx, db); err != nil {
 		db.Close()
+		if codeOf(err) == sqlite3.SQLITE_CANTOPEN || codeOf(err) == sqlite3.SQLITE_READONLY {
+			err = fmt.Errorf("this user must be able to read and write the file and its folder: %w", err)
+		}
 		return nil, err
 	}
 	return db, nil
@@ -51,7 +55,10 @@ var creating sync.Mutex
 func createPrivate(path string) error {
 	creating.Lock()
 	defer creating.Unlock()
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+	switch info, err := os.Stat(path); {
+	case err == nil && info.IsDir():
+		return errors.New("it is a folder; name a file in it")
+	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
@@ -66,9 +73,22 @@ func createPrivate(path string) error {
 func useWAL(ctx context.Context, db *sql.DB) error {
 	for deadline := time.Now().Add(lockWait); ; time.Sleep(10 * time.Millisecond) {
 		_, err := db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
-		failure, ok := errors.AsType[*sqlite.Error](err)
-		if !ok || failure.Code()&0xff != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {
+		if codeOf(err) != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {
 			return err
 		}
 	}
+}
+
+// Refused reports whether SQLite turned a commit down for what was in it: more
+// than the disk has room for, or a broken constraint. None of it is then kept.
+func Refused(err error) bool {
+	return codeOf(err) == sqlite3.SQLITE_FULL || codeOf(err) == sqlite3.SQLITE_CONSTRAINT
+}
+
+// codeOf returns the primary result code of an error from SQLite, and otherwise 0.
+func codeOf(err error) int {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code() & 0xff
+	}
+	return 0
 }
