@@ -48,7 +48,7 @@ func auditRows(records []agent.AuditRecord) []auditRow {
 // asText makes a value fit a column and its index. A record that the database
 // refused would be sent again for ever, and the trail would stop behind it.
 func asText(s string) string {
-	const most = 1024
+	const most = 800 // Three share an index entry, for which PostgreSQL has 2,704 bytes.
 	if len(s) <= most && isText(s) {
 		return s
 	}

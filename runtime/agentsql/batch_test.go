@@ -2,9 +2,11 @@ package agentsql_test
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -66,14 +68,41 @@ func TestBadWriteFailsNoOther(t *testing.T) {
 	})
 }
 
+// Every statement succeeds here, and only the commit fails.
+func TestBadCommitFailsNoOther(t *testing.T) {
+	onBoth(t, func(t *testing.T, target string) {
+		store := open(t, target)
+		execute(t, store, "CREATE TABLE known (id text PRIMARY KEY)")
+		const deferred = " REFERENCES known DEFERRABLE INITIALLY DEFERRED"
+		execute(t, store, map[string]string{
+			"sqlite": "CREATE TABLE seen (id text" + deferred + ");" +
+				"CREATE TRIGGER see AFTER INSERT ON agent_audit WHEN new.actor_id = '7' BEGIN INSERT INTO seen VALUES (new.id); END",
+			"postgres": "ALTER TABLE agent_audit ADD seen text GENERATED ALWAYS AS (CASE actor_id WHEN '7' THEN id END) STORED" + deferred,
+		}[store.Dialect()])
+		errs := putAll(t.Context(), store, 50)
+		wantError(t, errs[7], "constraint")
+		must(t, errors.Join(slices.Delete(errs, 7, 8)...))
+		if n := count(t, store, "agent_journal"); n != 49 {
+			t.Errorf("got %d records, want 49", n)
+		}
+	})
+}
+
 func TestTextThatCannotBeStored(t *testing.T) {
 	onBoth(t, func(t *testing.T, target string) {
 		store := open(t, target)
 		wantError(t, store.Put(t.Context(), record("a\x00", 1)), "not UTF-8 text")
 		odd := agent.AuditRecord{ID: "1", ActorID: "a\x00\xff", CorrelationID: strings.Repeat("é", 9000), By: "\x00"}
-		must(t, store.WriteAudit(t.Context(), []agent.AuditRecord{odd}))
-		if count(t, store, "agent_audit") != 1 {
-			t.Error("the audit record was dropped")
+		// PostgreSQL bounds an index entry after compressing it.
+		var noise strings.Builder
+		for range 150 {
+			noise.WriteString(rand.Text())
+		}
+		text := noise.String()
+		long := agent.AuditRecord{ID: "2", Tenant: text[:1300], ActorID: text[1300:2600], Capability: text[2600:]}
+		must(t, store.WriteAudit(t.Context(), []agent.AuditRecord{odd, long}))
+		if count(t, store, "agent_audit") != 2 {
+			t.Error("an audit record was dropped")
 		}
 	})
 }

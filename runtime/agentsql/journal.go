@@ -122,8 +122,13 @@ func recordSelection(query agent.RecordQuery) selection {
 		addOneOf(&q.filter, "state", states)
 		if waiting {
 			q.add(isWaiting)
-			if q.index = "agent_journal_waiting"; query.ActorID != "" {
+			switch {
+			case query.ActorID != "":
 				q.index = "agent_journal_actor_waiting"
+			case len(states) > 1:
+				q.index = "agent_journal_all_waiting"
+			default:
+				q.index = "agent_journal_waiting"
 			}
 		}
 	}

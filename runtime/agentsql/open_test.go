@@ -112,7 +112,7 @@ func TestPrintedMigrations(t *testing.T) {
 
 func TestSQLiteFiles(t *testing.T) {
 	dir := t.TempDir()
-	const name = "my agent?mode=ro#%41.db"
+	const name = "my:agent@?mode=ro#%41.db"
 	store := open(t, filepath.Join(dir, name))
 	must(t, store.Put(t.Context(), record("1", 1)))
 	files, err := os.ReadDir(dir)
@@ -131,20 +131,51 @@ func TestSQLiteFiles(t *testing.T) {
 
 func TestMistakenTargets(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, target := range []string{"", ":memory:", "file:a.db", "sqlite://a.db", "mysql://u:secret@h/d", "postgres:/d", "host=h password=secret"} {
-		_, err := agentsql.Open(t.Context(), target)
-		if wantError(t, err, "SQLite file, or a postgres:// URL"); strings.Contains(fmt.Sprint(err), "secret") {
-			t.Errorf("the password is in %q", err)
+	for want, targets := range map[string][]string{
+		"SQLite file, or a postgres:// URL": {
+			"", ":memory:", "file:a.db", "sqlite://a.db", "mysql://u:secret@h/d", "postgres:/d", "host=h password=secret",
+			"postgres//u:secret@h/d", "u:secret@tcp(h)", `"postgres://u:secret@h/d"`, "URL=postgres://h/d", "localhost:5432",
+			"Server=h;Password=secret",
+		},
+		// The mode is wrong so that nothing is dialled, whatever is taken for the host.
+		"%40":     {"postgres://u:a@secret@h/d?sslmode=wrong", "postgres://u:12/secret@h/d?sslmode=wrong"},
+		"sslmode": {"postgres://u:secret@h/d?sslmode=wrong", "postgres://h/d?user=u@h&password=a&secret=b&sslmode=wrong"},
+	} {
+		for _, target := range targets {
+			_, err := agentsql.Open(t.Context(), target)
+			if wantError(t, err, want); strings.Contains(fmt.Sprint(err), "secret") {
+				t.Errorf("the password is in %q", err)
+			}
 		}
 	}
 	_, err := agentsql.Open(t.Context(), "missing/a.db")
 	wantError(t, err, "missing/a.db")
+	_, err = agentsql.Open(t.Context(), ".")
+	wantError(t, err, "it is a folder")
 	must(t, os.WriteFile("notes.txt", bytes.Repeat([]byte("notes "), 100), 0o600))
 	_, err = agentsql.Open(t.Context(), "notes.txt")
 	wantError(t, err, "not a database")
 	if files, _ := os.ReadDir("."); len(files) != 1 {
 		t.Errorf("files were left: %v", files)
 	}
+}
+
+func TestDatabaseThatTakesNoWritesIsRefused(t *testing.T) {
+	onBoth(t, func(t *testing.T, target string) {
+		store := open(t, target)
+		must(t, store.Close())
+		if store.Dialect() == "postgres" {
+			target += "&default_transaction_read_only=on"
+		} else {
+			// Permissions do not hold root back. This byte of the header does: it is the format that a writer must know.
+			file, err := os.ReadFile(target)
+			must(t, err)
+			file[18] = 3
+			must(t, os.WriteFile(target, file, 0o600))
+		}
+		_, err := agentsql.Open(t.Context(), target)
+		wantError(t, err, "cannot be written")
+	})
 }
 
 // The pool is as unlike ours as it can be: that of an application behind a pooler.

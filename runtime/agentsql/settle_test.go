@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect/v2"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -28,21 +29,26 @@ type ledger struct {
 
 var posted = &ledgerv1.PostResponse{Receipt: "posted"}
 
-func newLedger(t *testing.T, store agent.Store) *ledger {
+func newLedger(t *testing.T, store agent.Store) *ledger { return newLedgerAt(t, store, time.Now) }
+
+func newLedgerAt(t *testing.T, store agent.Store, now func() time.Time) *ledger {
 	l, server := &ledger{}, connect.NewServer()
 	ledgerv1connect.RegisterLedgerServiceHandler(server, l)
 	var err error
 	l.rt, err = agent.New(agent.Config{
 		Services: []agent.Service{ledgerv1agent.LedgerService}, Backend: agentconnect.Server(server),
-		Store: store, Logger: slog.New(slog.DiscardHandler),
+		Store: store, Now: now, Logger: slog.New(slog.DiscardHandler),
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, l.rt.Close(context.WithoutCancel(t.Context()))) })
 	return l
 }
 
-func (l *ledger) Plain(context.Context, *ledgerv1.PostRequest) (*ledgerv1.PostResponse, error) {
+func (l *ledger) Plain(_ context.Context, request *ledgerv1.PostRequest) (*ledgerv1.PostResponse, error) {
 	l.runs.Add(1)
+	if request.GetOperation() == "lost" {
+		return nil, errors.New("the reply was lost")
+	}
 	return posted, nil
 }
 
@@ -50,9 +56,11 @@ func (l *ledger) Atomic(ctx context.Context, _ *ledgerv1.PostRequest) (*ledgerv1
 	return posted, l.atomic(context.WithoutCancel(ctx), l.runs.Add(1))
 }
 
+func (l *ledger) ann() agent.Caller { return l.rt.As(agent.Actor{ID: "ann"}) }
+
 func (l *ledger) invoke(ctx context.Context, capability, id string) agent.Result {
 	call := agent.Call{Capability: capability, ID: id, Arguments: []byte(`{"operation": "a", "amount": 1}`)}
-	return l.rt.As(agent.Actor{ID: "ann"}).Invoke(ctx, agent.SurfaceTools, call)
+	return l.ann().Invoke(ctx, agent.SurfaceTools, call)
 }
 
 // posting has an effect and settles. It is careless: it tries to commit even if Settle fails.

@@ -32,8 +32,7 @@ var orIgnore = strings.NewReplacer("INSERT INTO", "INSERT OR IGNORE INTO", "UPDA
 
 var auditInserts = func() (statements []string) {
 	for rows := 1; rows <= auditRowsPerInsert; rows *= 2 {
-		// A statement that can abort halfway has SQLite copy each page that it changes to a file first.
-		statements = append(statements, strings.Replace(insertAudit(rows), "INSERT", "INSERT OR IGNORE", 1))
+		statements = append(statements, insertAudit(rows))
 	}
 	return statements
 }()
@@ -55,7 +54,10 @@ func (e *sqliteEngine) commit(_ context.Context, batch []*job) error {
 		_ = tx.Rollback() // It fails if SQLite has rolled back by itself.
 		return rolledBack{error: err}
 	}
-	return tx.Commit()
+	if err = tx.Commit(); sqldb.Refused(err) {
+		return rolledBack{error: err}
+	}
+	return err
 }
 
 func (e *sqliteEngine) connect() (err error) {

@@ -43,7 +43,8 @@ func WithoutMigrating() Option {
 
 // Open connects to a postgres:// URL, or else to a SQLite file, which it creates
 // with mode 0600 if there is none. It brings the tables up to date, which is safe
-// while other processes do the same, and refuses a database from a newer release.
+// while other processes do the same, and refuses a database that is read-only
+// or from a newer release.
 func Open(ctx context.Context, fileOrURL string, opts ...Option) (*Store, error) {
 	db, err := sqldb.Open(ctx, fileOrURL)
 	if err != nil {
@@ -66,11 +67,7 @@ func newStore(ctx context.Context, db *sqldb.DB, opts []Option) (*Store, error) 
 	for _, opt := range opts {
 		opt(&chosen)
 	}
-	prepare := schema(db.Dialect).Migrate
-	if chosen.checkOnly {
-		prepare = schema(db.Dialect).Check
-	}
-	if err := prepare(ctx, db); err != nil {
+	if err := chosen.prepare(ctx, db); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("agentsql: %w", err)
 	}
@@ -80,6 +77,21 @@ func newStore(ctx context.Context, db *sqldb.DB, opts []Option) (*Store, error) 
 	}
 	s.commits = newBatcher(s.engine.commit)
 	return s, nil
+}
+
+func (o options) prepare(ctx context.Context, db *sqldb.DB) error {
+	ensure := schema(db.Dialect).Migrate
+	if o.checkOnly {
+		ensure = schema(db.Dialect).Check
+	}
+	if err := ensure(ctx, db); err != nil {
+		return err
+	}
+	// A read-only file, a standby or a role without the right would otherwise pass, and then refuse every effect.
+	if _, err := db.ExecContext(ctx, "UPDATE agent_journal SET version = version WHERE false"); err != nil {
+		return fmt.Errorf("the journal cannot be written: %w", err)
+	}
+	return nil
 }
 
 func schema(dialect string) sqldb.Schema {

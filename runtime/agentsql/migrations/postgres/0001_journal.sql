@@ -29,6 +29,8 @@ CREATE INDEX agent_journal_created ON agent_journal (tenant, created) WHERE stat
 CREATE INDEX agent_journal_gated ON agent_journal (tenant, created, approval_type) WHERE approval_id IS NOT NULL;
 CREATE INDEX agent_journal_waiting ON agent_journal (tenant, state, created)
   WHERE (state = 'awaiting' OR state = 'approved' OR state = 'unknown');
+CREATE INDEX agent_journal_all_waiting ON agent_journal (tenant, created, state)
+  WHERE (state = 'awaiting' OR state = 'approved' OR state = 'unknown');
 CREATE INDEX agent_journal_actor_waiting ON agent_journal (tenant, actor_id, created)
   WHERE (state = 'awaiting' OR state = 'approved' OR state = 'unknown');
 CREATE INDEX agent_journal_prunable ON agent_journal (updated)
