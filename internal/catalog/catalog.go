@@ -115,6 +115,9 @@ func (b *builder) build(sources []Source) []*Capability {
 
 func (b *builder) service(source Source) []*Capability {
 	desc := source.Descriptor
+	if built, ok := desc.(*builtService); ok {
+		return built.capabilities
+	}
 	service, err := option[*descriptorpb.ServiceOptions, *agentv1.Service](desc, agentv1.E_Service)
 	b.reportUnreadable(desc, err)
 	service = overlay.Service(source.Overlay, desc, service)

@@ -245,13 +245,12 @@ fields: [{match: t.Topic.Key, field: {redact: true}}, {match: t.Topic.key, field
 		"t.proto:5:9: t.Topics.Pull: a client or bidirectional stream")
 }
 
-func BenchmarkBuild(b *testing.B) {
+func BenchmarkLoad(b *testing.B) {
 	for _, rpcs := range []int{300, 3000} {
-		image, err := catalog.Load(testproto.Set(b, testproto.LargeAPI(rpcs)), nil)
-		check(b, err)
+		set := testproto.Set(b, testproto.LargeAPI(rpcs))
 		b.Run(fmt.Sprint(rpcs), func(b *testing.B) {
 			for b.Loop() {
-				_, err := catalog.Build(image.Sources())
+				_, err := catalog.Load(set, nil)
 				check(b, err)
 			}
 		})

@@ -36,6 +36,7 @@ func (b *builder) checkOptions(c *Capability, declared *agentv1.Capability) {
 		}
 	}
 	checkNames(refuse, c.Options, declared)
+	checkDescription(refuse, c)
 	checkClasses(refuse, c)
 	checkApproval(refuse, c)
 	checkLimits(refuse, c.Options)
@@ -56,9 +57,16 @@ func checkNames(refuse refuse, o, declared *agentv1.Capability) {
 	refuse(len(tool) > maxToolName, "tool_name",
 		"tool name %q has %d characters and providers accept %d; set a shorter id or tool_name", tool, len(tool), maxToolName)
 	refuse(slices.Contains(reservedTools, tool), "tool_name", "tool name %q is reserved; set another id or tool_name", tool)
-	refuse(o.GetDescription() == "", "description", "there is no description; write a comment above the RPC, or set description")
 	refuse(slices.ContainsFunc(o.GetTags(), func(tag string) bool { return strings.TrimSpace(tag) == "" }), "tags",
 		"a tag is empty; remove it")
+}
+
+func checkDescription(refuse refuse, c *Capability) {
+	fix := "write a comment above the RPC"
+	if c.Method.ParentFile().SourceLocations().Len() == 0 {
+		fix = "use descriptors that have their comments (protoc needs --include_source_info)"
+	}
+	refuse(c.Options.GetDescription() == "", "description", "there is no description; %s, or set description", fix)
 }
 
 func checkClasses(refuse refuse, c *Capability) {

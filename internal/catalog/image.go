@@ -40,17 +40,29 @@ func Load(set *descriptorpb.FileDescriptorSet, o *overlay.File) (*Image, error) 
 	return &Image{Files: files, Overlay: o, Capabilities: capabilities, Notices: notices}, nil
 }
 
-// Sources returns the services that have capabilities, but for those that run in a browser.
+// Sources returns the services that have capabilities, but for those that run in
+// a browser. [Build] takes their capabilities as they are, and compiles nothing again.
 func (i *Image) Sources() []Source {
 	var sources []Source
-	seen := map[protoreflect.ServiceDescriptor]bool{}
+	services := map[protoreflect.ServiceDescriptor]*builtService{}
 	for _, c := range i.Capabilities {
-		if service := c.Method.Parent().(protoreflect.ServiceDescriptor); !seen[service] && !c.Browser {
-			seen[service] = true
-			sources = append(sources, Source{Descriptor: service, Overlay: i.Overlay.Overlay(), Files: i.Files})
+		if c.Browser {
+			continue
 		}
+		desc := c.Method.Parent().(protoreflect.ServiceDescriptor)
+		if services[desc] == nil {
+			services[desc] = &builtService{ServiceDescriptor: desc}
+			sources = append(sources, Source{Descriptor: services[desc]})
+		}
+		services[desc].capabilities = append(services[desc].capabilities, c)
 	}
 	return sources
+}
+
+// builtService carries checked capabilities through the runtime's configuration, which takes descriptors.
+type builtService struct {
+	protoreflect.ServiceDescriptor
+	capabilities []*Capability
 }
 
 // Methods returns every RPC of the image, capability or not, sorted by full name.

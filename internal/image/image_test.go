@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	"github.com/connect-agent/connect-agent/internal/catalog"
 	"github.com/connect-agent/connect-agent/internal/image"
 	"github.com/connect-agent/connect-agent/internal/testproto"
 )
@@ -113,4 +115,22 @@ func FuzzParse(f *testing.F) {
 		}
 		_, _ = image.Check(set, "") // It may refuse, and must not panic.
 	})
+}
+
+func TestAnImageWithoutCommentsSaysSo(t *testing.T) {
+	set, _ := forms(t)
+	for _, file := range set.GetFile() {
+		file.SourceCodeInfo = nil
+	}
+	if _, err := image.Check(set, ""); err == nil || !strings.Contains(err.Error(), "--include_source_info") {
+		t.Error(err)
+	}
+}
+
+func TestAnImageIsCompiledOnce(t *testing.T) {
+	api, err := image.Check(testproto.Set(t, testproto.LargeAPI(25)), "")
+	check(t, err)
+	if again, err := catalog.Build(api.Sources()); err != nil || !slices.Equal(again, api.Capabilities) {
+		t.Errorf("got other capabilities, or %v", err)
+	}
 }

@@ -62,7 +62,6 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.store.Close()) }()
 	settings.Store = s.store
-	s.API = nil // The runtime compiles rules of its own, which can then take the memory of these.
 	if s.rt, err = agent.New(settings); err != nil {
 		return err
 	}
