@@ -38,7 +38,7 @@ func newAudit() *cobra.Command {
 		limit        uint
 	)
 	cmd := &cobra.Command{
-		Use: "audit", Short: "Print the audit trail, the newest record first", Args: cobra.NoArgs,
+		Use: "audit", Short: "Print the audit trail, the newest record first", Args: takes(0, 0),
 		RunE: server.reviewing(func(cmd *cobra.Command, reviewer *remote.Reviewer, _ []string) error {
 			query.Since, query.Until = wire.Time(since.Time), wire.Time(until.Time)
 			return auditListing.print(cmd, server.json, reviewer.Audit(cmd.Context(), &query, limit))

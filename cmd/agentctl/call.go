@@ -51,7 +51,7 @@ type callFlags struct {
 }
 
 func newCall() *cobra.Command {
-	f := &callFlags{}
+	f := &callFlags{timeout: 10 * time.Minute}
 	cmd := &cobra.Command{
 		Use:   "call [CAPABILITY [JSON|-]]",
 		Short: "List and call capabilities, as an agent",
@@ -66,7 +66,7 @@ func newCall() *cobra.Command {
 	flags.StringVar(&f.call.ID, "id", "", "invocation `ID`; repeating a call with its id gives the stored result (default: a new one)")
 	flags.StringVar(&f.call.CorrelationID, "correlation", "", "`ID` that groups calls in the audit trail")
 	flags.StringVar(&f.resume, "resume", "", "run the call that the approval with this `ID` covers")
-	flags.DurationVar(&f.timeout, "timeout", 10*time.Minute, "give up on a request to the server after this long")
+	flags.Var((*span)(&f.timeout), "timeout", "give up on a request to the server after this long")
 	return cmd
 }
 
@@ -109,7 +109,7 @@ func (f *callFlags) check(cmd *cobra.Command, args []string) error {
 	case f.resume == "" && len(args) == 0 && (f.wait || f.call.ID != ""):
 		return errors.New("--wait and --id need a capability to call")
 	}
-	return cmp.Or(refuseEmpty(cmd), takes(0, 2)(cmd, args))
+	return cmp.Or(refuseEmpty(cmd, args), takes(0, 2)(cmd, args))
 }
 
 func (f *callFlags) caller(cmd *cobra.Command) (agent.Caller, error) {

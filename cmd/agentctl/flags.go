@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -69,16 +70,48 @@ func surfaceFlag(cmd *cobra.Command, into *agent.Surface, usage string) {
 	choiceFlag(cmd, into, "surface", usage, surfaces)
 }
 
+// span is a flag for a length of time, which may be in days. It is never zero,
+// which the runtime would take for its default and not for "no time".
+type span time.Duration
+
+func (*span) Type() string { return "DURATION" }
+
+func (s *span) String() string {
+	if *s == 0 {
+		return ""
+	}
+	return time.Duration(*s).String()
+}
+
+func (s *span) Set(text string) error {
+	length, err := time.ParseDuration(text)
+	if number, ok := strings.CutSuffix(text, "d"); ok {
+		var days uint64
+		days, err = strconv.ParseUint(number, 10, 16) // Any 16-bit number of days fits in a time.Duration.
+		length = time.Duration(days) * 24 * time.Hour
+	}
+	if err != nil || length <= 0 {
+		return errors.New("give a length of time above zero, such as 90s, 12h or 30d")
+	}
+	*s = span(length)
+	return nil
+}
+
 // moment is a flag for a time, which may be given as the time since then.
 type moment struct{ time.Time }
 
 func (*moment) Type() string { return "TIME" }
 
-func (*moment) String() string { return "" }
+func (m *moment) String() string {
+	if m.IsZero() {
+		return ""
+	}
+	return m.Format(time.RFC3339)
+}
 
 func (m *moment) Set(text string) (err error) {
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		m.Time = time.Now().Add(-ago)
+	if ago := new(span); ago.Set(text) == nil {
+		m.Time = time.Now().Add(-time.Duration(*ago))
 		return nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
@@ -86,14 +119,14 @@ func (m *moment) Set(text string) (err error) {
 			return nil
 		}
 	}
-	return errors.New("give a time such as 2027-01-31T09:00:00Z, a day in UTC such as 2027-01-31, or the time since then, such as 90m")
+	return errors.New("give a time such as 2027-01-31T09:00:00Z, a day in UTC such as 2027-01-31, or the time since then, such as 90m or 7d")
 }
 
 // refuseEmpty keeps an unset shell variable from passing for a flag that was left
-// out. That would widen what is served, or turn a repeated call into a new one.
-func refuseEmpty(cmd *cobra.Command) (err error) {
+// out. That would drop an overlay or a filter, or turn a repeated call into a new one.
+func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if value := flag.Value.String(); value == "" || value == "[]" {
+		if value := flag.Value.String(); flag.Name != "comment" && (value == "" || value == "[]") {
 			err = fmt.Errorf("--%s is empty", flag.Name)
 		}
 	})
@@ -113,7 +146,8 @@ func newGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
 	return group
 }
 
-// takes checks the number of arguments, and answers a wrong one with the usage line.
+// takes checks the number of arguments, and answers a wrong one with the usage
+// line. Cobra would quote the argument, which may be a URL with its password.
 func takes(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/connect-agent/connect-agent/internal/visible"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -22,10 +21,11 @@ func main() {
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "agentctl",
-		Short:         "Serve a Connect or gRPC API to AI agents, under one set of rules",
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:               "agentctl",
+		Short:             "Serve a Connect or gRPC API to AI agents, under one set of rules",
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: refuseEmpty,
 	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		root.Version = info.Main.Version
@@ -67,10 +67,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	if refusal, ok := errors.AsType[*agent.Error](err); ok {
-		fmt.Fprintln(stderr, "agentctl:", visible.Text(refusal.Error()))
+	printLines(stderr, "agentctl: "+err.Error())
+	if _, ok := errors.AsType[*agent.Error](err); ok {
 		return exitRefused
 	}
-	fmt.Fprintln(stderr, "agentctl:", err)
 	return exitTrouble
 }

@@ -119,8 +119,31 @@ func TestMistakesInTheCommandLineAreNamed(t *testing.T) {
 		"call --resume=x a.b":                               "takes no capability",
 		"call --wait":                                       "need a capability",
 		"call --nope":                                       "agentctl call --help",
+		"migrate postgres://u:secret@localhost/d":           "usage: agentctl migrate",
+		"tools --overlay=":                                  "--overlay is empty",
+		"audit --actor=":                                    "--actor is empty",
+		"audit --since 7d --until 90m":                      "--url",
+		"approvals approve x --comment=":                    "--url",
+		"call --timeout -1s":                                "above zero",
+		"serve --payload-retention 0":                       "above zero",
+		"serve --audit-retention 90d":                       "required flag",
 		"migrate":                                           "--db",
 	} {
-		runHere(t, strings.Fields(line)...).expect(t, exitTrouble, want)
+		if r := runHere(t, strings.Fields(line)...).expect(t, exitTrouble, want); strings.Contains(r.stderr, "secret") {
+			t.Errorf("the password is in %q", r.stderr)
+		}
+	}
+}
+
+// With --reflect, file names and error messages are the upstream's.
+func TestAnErrorStaysText(t *testing.T) {
+	set := testproto.Set(t, map[string]string{"a.proto": `syntax = "proto3"; import "agent/v1/agent.proto"; message M {}
+		service S { rpc A(M) returns (M) { option (agent.v1.capability) = {}; } }`})
+	set.File[len(set.File)-1].Name = new("\x1b[2J.proto")
+	data, err := proto.Marshal(set)
+	noError(t, err)
+	r := runHere(t, "tools", "--image", tempFile(t, "image.binpb", string(data))).expect(t, exitTrouble, "\n⟦U+001B⟧[2J.proto")
+	if strings.Contains(r.stderr, "\x1b") {
+		t.Errorf("an escape is in %q", r.stderr)
 	}
 }

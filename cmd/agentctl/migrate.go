@@ -17,7 +17,7 @@ func newMigrate() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate (--db FILE_OR_URL | --dialect NAME)",
 		Short: "Bring a database's tables up to date, or print the SQL that does",
-		Args:  cobra.NoArgs,
+		Args:  takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if dialect != "" {
 				script, err := agentsql.Migrations(dialect, from)

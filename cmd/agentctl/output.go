@@ -21,6 +21,13 @@ import (
 // Whatever came from a server reaches the terminal through this file, and so
 // through package visible: as marks in text, and as escapes in JSON.
 
+// printLines prints a message that may quote a server or a descriptor, and keeps its lines.
+func printLines(out io.Writer, text string) {
+	for line := range strings.Lines(strings.ReplaceAll(text, "\t", "  ")) {
+		fmt.Fprintln(out, visible.Text(strings.TrimRight(line, "\r\n")))
+	}
+}
+
 // indentJSON keeps every token as it is, large numbers included.
 func indentJSON(text []byte, prefix string) []byte {
 	var out bytes.Buffer

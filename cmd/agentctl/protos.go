@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/descriptorpb"
@@ -42,7 +41,7 @@ func (f *protoFlags) check(cmd *cobra.Command, set *descriptorpb.FileDescriptorS
 		return nil, err
 	}
 	for _, notice := range api.Notices {
-		fmt.Fprintln(cmd.ErrOrStderr(), notice)
+		printLines(cmd.ErrOrStderr(), notice)
 	}
 	return api, nil
 }

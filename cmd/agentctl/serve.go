@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +33,7 @@ func newServe() *cobra.Command {
 		Use:   "serve --upstream URL --db FILE_OR_URL (--tokens FILE | --oidc-issuer URL | --stdio)",
 		Short: "Run a sidecar that governs agents' calls to a Connect or gRPC server",
 		Long:  serveHelp,
-		Args:  cobra.NoArgs,
+		Args:  takes(0, 0),
 		RunE:  f.run,
 	}
 	f.register(cmd)
@@ -49,7 +48,7 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	// A client that closes its end of a pipe must not end a call half way.
 	signal.Ignore(syscall.SIGPIPE)
 
-	if err := cmp.Or(refuseEmpty(cmd), f.checkDependents(cmd)); err != nil {
+	if err := f.checkDependents(cmd); err != nil {
 		return err
 	}
 	config := f.config

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -37,8 +36,8 @@ func (f *serveFlags) register(cmd *cobra.Command) {
 	f.registerUpstream(cmd)
 
 	dbFlag(cmd, &c.DB)
-	flags.DurationVar(&c.PayloadRetention, "payload-retention", 30*24*time.Hour, "how long the journal keeps inputs and outputs")
-	flags.DurationVar(&c.AuditRetention, "audit-retention", 0, "how long audit records are kept (default: for ever)")
+	flags.Var((*span)(&c.PayloadRetention), "payload-retention", "how long the journal keeps inputs and outputs (default: 30d)")
+	flags.Var((*span)(&c.AuditRetention), "audit-retention", "how long audit records are kept (default: for ever)")
 
 	flags.StringVar(&c.Listen, "listen", "127.0.0.1:8080", "`ADDRESS` to listen at; port 0 takes a free one")
 	flags.StringVar(&c.TLSCert, "tls-cert", "", "PEM `FILE` of the listener's certificate")

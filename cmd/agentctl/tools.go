@@ -22,7 +22,7 @@ func newTools() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tools",
 		Short: "Print the exposed capabilities as a model provider's tool definitions",
-		Args:  cobra.NoArgs,
+		Args:  takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			api, err := protos.load(cmd)
 			if err != nil {

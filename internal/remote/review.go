@@ -20,7 +20,6 @@ import (
 	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 	"github.com/connect-agent/connect-agent/gen/agent/v1/agentv1connect"
 	"github.com/connect-agent/connect-agent/internal/outbound"
-	"github.com/connect-agent/connect-agent/internal/visible"
 	"github.com/connect-agent/connect-agent/internal/wire"
 )
 
@@ -31,7 +30,7 @@ const (
 )
 
 // Reviewer is a client of agent.v1.ApprovalService. A refusal by the service is
-// an *agent.Error. Any other error is safe to print.
+// an *agent.Error.
 type Reviewer struct {
 	client agentv1connect.ApprovalServiceClient
 	header http.Header
@@ -59,7 +58,7 @@ func ask[Req, Res any](ctx context.Context, r *Reviewer, rpc func(context.Contex
 	case attempt.Status() == http.StatusNotFound:
 		return nil, errors.New("no approval service is at this URL; give the server's base URL, without /mcp or /approvals")
 	}
-	return nil, fmt.Errorf("the server gave no answer: %s", visible.Text(err.Error()))
+	return nil, fmt.Errorf("the server gave no answer: %w", err)
 }
 
 // Approval returns the call behind an approval, with its input.
