@@ -28,10 +28,14 @@ type Change struct {
 // Compare returns the changes from a stored snapshot to today's, widening ones first.
 func Compare(was, now *Snapshot) []Change {
 	types := newTypeWalk(was, now)
+	tools := map[string]bool{}
+	for _, c := range was.Capabilities {
+		tools[c.get("tool_name")] = c.has("expose")
+	}
 	var changes []Change
 	for _, id := range keys(was.Capabilities, now.Capabilities) {
 		before, after := was.Capabilities[id], now.Capabilities[id]
-		found := compareCapability(before, after)
+		found := compareCapability(before, after, tools)
 		if before != nil && after != nil {
 			found = append(found, types.enter(id, before, after)...)
 		}
@@ -52,7 +56,8 @@ type finding struct {
 	text   string
 }
 
-func compareCapability(was, now facts) []finding {
+// compareCapability is given the names of the tools that were exposed.
+func compareCapability(was, now facts, tools map[string]bool) []finding {
 	switch {
 	case was == nil && now.has("expose"):
 		return []finding{{Widening, fmt.Sprintf("new capability (%s, %s), exposed on %s",
@@ -63,8 +68,11 @@ func compareCapability(was, now facts) []finding {
 		return []finding{{neutralUnless(was.has("expose"), Narrowing), "capability removed"}}
 	}
 	return compareFacts(was, now, func(e edit) Effect {
-		if e.key == "input" || e.key == "output" {
+		switch {
+		case e.key == "input" || e.key == "output":
 			return implied // The walk of types reports it.
+		case e.key == "tool_name" && tools[now.get(e.key)]: // It inherits what clients allow under that name.
+			return neutralUnless(now.has("expose"), Widening)
 		}
 		return neutralUnless(now.has("expose") || e.key == "expose", capabilityJudges[e.key].of(e))
 	})

@@ -154,6 +154,14 @@ func TestInputs(t *testing.T) {
 		{`oneof o { option (buf.validate.oneof).required = true; string f = 1; }`, `oneof o { string f = 1; }`, Widening, Narrowing},
 		{`option (buf.validate.message).cel = {id: "a" expression: "this.f > 1"}; int32 f = 1;`, `int32 f = 1;`, Widening, Narrowing},
 		{`option (buf.validate.message).oneof = {fields: ["f"]}; int32 f = 1;`, `int32 f = 1;`, Widening, Widening},
+		{`oneof o { string f = 1; string g = 2; }`, `oneof p { string f = 1; string g = 2; }`, Neutral, Neutral},
+		{`oneof o { string f = 1; string g = 2; }`, `oneof o { string f = 1; } oneof p { string g = 2; }`, Widening, Widening},
+		field("string", `(V).string.uuid = true, (V).ignore = IGNORE_IF_ZERO_VALUE`, ``, Widening, Narrowing),
+		field("string", `(V).string.uuid = true, (V).ignore = IGNORE_IF_ZERO_VALUE`, `(V).string.uuid = true, (V).ignore = IGNORE_ALWAYS`, Widening, Narrowing),
+		// In a message's oneof rule, a field that does not state ignore has IGNORE_IF_ZERO_VALUE.
+		field("string", `(V).string.uuid = true, (V).ignore = IGNORE_UNSPECIFIED`, `(V).string.uuid = true`, Widening, Narrowing),
+		field("string", `(V).string = {well_known_regex: KNOWN_REGEX_HTTP_HEADER_NAME strict: false}`, ``, Widening, Narrowing),
+		field("string", `(V).string = {well_known_regex: KNOWN_REGEX_HTTP_HEADER_NAME}`, `(V).string = {well_known_regex: KNOWN_REGEX_HTTP_HEADER_NAME strict: false}`, Widening, Narrowing),
 		field("string", `(F).hidden = true`, ``, Widening, Narrowing),
 		field("string", `(F).redact = true`, ``, Widening, Narrowing),
 		field("string", `(F).from = "actor.tenant"`, ``, Widening, Narrowing),
@@ -199,6 +207,8 @@ func TestOutputs(t *testing.T) {
 		{`string f = 1 [debug_redact = true];`, `string f = 1;`, Widening, Narrowing},
 		{`string f = 1 [(google.api.field_behavior) = INPUT_ONLY];`, `string f = 1;`, Widening, Narrowing},
 		{`string f = 1 [(F).redact = true];`, `string f = 1 [(F).hidden = true];`, Neutral, Neutral},
+		{`string f = 1;`, `optional string f = 1;`, Neutral, Neutral},
+		{`string f = 1;`, `oneof o { string f = 1; }`, Neutral, Neutral},
 		{secret + `A f = 1;`, secret + `B f = 1;`, Widening, Narrowing},
 		{secret + `A f = 1 [(F).hidden = true];`, secret + `B f = 1 [(F).hidden = true];`, Neutral, Neutral},
 		{secret + `A f = 1;`, secret + `google.protobuf.Struct f = 1;`, Widening, Widening},
@@ -222,6 +232,10 @@ func TestPredefinedRules(t *testing.T) {
 		if changes := Compare(was, now); gravest(changes) != Widening || !strings.Contains(changes[0].Text, "[r.lt]") {
 			t.Errorf("another %s gave\n%s", name, Text(changes))
 		}
+	}
+	plain := takeBody(t, service(exposed)+`message In { int32 n = 1; } message Out {}`)
+	if added, removed := Compare(plain, was), Compare(was, plain); gravest(added) != Narrowing || gravest(removed) != Widening {
+		t.Errorf("adding it gave\n%sand removing it\n%s", Text(added), Text(removed))
 	}
 }
 
@@ -255,7 +269,7 @@ func TestEveryOptionHasAJudge(t *testing.T) {
 		}
 	}
 	for _, rule := range leaves("", (&validate.FieldRules{}).ProtoReflect().Descriptor(), 1) {
-		if ruleJudges[rule[strings.LastIndexByte(rule, '.')+1:]] == nil && rule != "string.strict" {
+		if ruleJudges[rule[strings.LastIndexByte(rule, '.')+1:]] == nil {
 			t.Errorf("every change to the rule %s would be widening; give it a judge", rule)
 		}
 	}

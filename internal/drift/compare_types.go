@@ -1,7 +1,6 @@
 package drift
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 )
@@ -17,13 +16,6 @@ type typeWalk struct {
 type pair struct {
 	was, now string
 	view
-}
-
-// view is how agents meet a type.
-type view struct {
-	input bool
-	// open is unset below a field that agents can neither supply nor see.
-	open bool
 }
 
 // node is a pair, or a capability that reaches pairs.
@@ -48,7 +40,8 @@ func newTypeWalk(was, now *Snapshot) *typeWalk {
 func (w *typeWalk) enter(id string, was, now facts) (found []finding) {
 	root := &node{capability: id}
 	for _, key := range []string{"input", "output"} {
-		p := pair{was.get(key), now.get(key), view{input: key == "input", open: now.has("expose")}}
+		input, exposed := key == "input", now.has("expose")
+		p := pair{was.get(key), now.get(key), view{input: input, open: exposed, filled: input && exposed}}
 		w.visit(p, root)
 		if p.was != p.now {
 			found = append(found, finding{neutralUnless(p.open, w.replacement(p)), edit{key, was, now}.String()})
@@ -100,6 +93,7 @@ func (w *typeWalk) packed(p pair, n *node) {
 	for _, name := range keys(w.was.Messages, w.now.Messages) {
 		_, was := w.was.Messages[name]
 		switch _, now := w.now.Messages[name]; {
+		case declaredName(name) != name:
 		case !was:
 			w.report(n, name, finding{neutralUnless(p.open, Widening), "new message, which an Any can hold"})
 		case !now:
@@ -118,86 +112,15 @@ func (w *typeWalk) enum(p pair, n *node) {
 }
 
 func (w *typeWalk) message(p pair, n *node) {
-	was, now := w.was.Messages[p.was], w.now.Messages[p.now]
-	w.report(n, p.now, compareFacts(was.Facts, now.Facts, func(e edit) Effect { return neutralUnless(p.open, judgeType(e)) })...)
+	was, now, subject := w.was.Messages[p.was], w.now.Messages[p.now], declaredName(p.now)
+	w.report(n, subject, compareFacts(was.Facts, now.Facts, func(e edit) Effect {
+		return neutralUnless(p.open || p.filled && w.pinsIn(p.was, map[string]bool{}), judgeType(e))
+	})...)
 	for _, name := range keys(was.Fields, now.Fields) {
-		before, after := was.Fields[name], now.Fields[name]
-		var found []finding
-		switch {
-		case before == nil:
-			found = []finding{addedField(after, p.view)}
-		case after == nil:
-			found = []finding{w.removedField(before, p.view)}
-		default:
-			found = w.field(before, after, p.view, n)
-		}
-		if len(found) > 0 {
-			w.report(n, p.now+"."+name, found...)
+		if found := w.field(name, p, n); len(found) > 0 {
+			w.report(n, subject+"."+name, found...)
 		}
 	}
-}
-
-// through returns how agents meet the value of a field.
-func (v view) through(field facts) view {
-	if v.input {
-		v.open = v.open && !field.has("hidden") && !field.has("output_only")
-	} else {
-		v.open = v.open && !field.has("hidden") && !field.has("from") && !field.has("redact")
-	}
-	return v
-}
-
-func (v view) String() string {
-	if v.input {
-		return "input"
-	}
-	return "output"
-}
-
-func addedField(field facts, v view) finding {
-	return finding{neutralUnless(v.through(field).open && !field.has("from"), Widening), fmt.Sprintf("new %v field", v)}
-}
-
-func (w *typeWalk) removedField(field facts, v view) finding {
-	if v.input && v.through(field).open && (field.has("required") || field.has("rules.required") || w.pins(field, map[string]bool{})) {
-		return finding{Widening, "input field removed, which held a required, bound or filled value"}
-	}
-	return finding{neutralUnless(v.through(field).open, Narrowing), fmt.Sprintf("%v field removed", v)}
-}
-
-// pins reports whether a stored field holds, at any depth, a value that the model does not choose.
-func (w *typeWalk) pins(field facts, seen map[string]bool) bool {
-	if field.has("from") || field.has("bound") {
-		return true
-	}
-	name := field.get("type")
-	if seen[name] {
-		return false
-	}
-	seen[name] = true
-	for _, inner := range w.was.Messages[name].Fields {
-		if w.pins(inner, seen) {
-			return true
-		}
-	}
-	return false
-}
-
-func (w *typeWalk) field(was, now facts, v view, n *node) []finding {
-	p := pair{was.get("type"), now.get("type"), v.through(now)}
-	w.visit(p, n)
-	return compareFacts(was, now, func(e edit) Effect {
-		effect := judgeType(e)
-		switch {
-		case e.key == "type":
-			effect = w.replacement(p)
-		case e.key == "from" && v.input:
-			return neutralUnless(v.open, effect) // A filled value matters even if the field is now hidden.
-		case !v.input && slices.Contains([]string{"bound", "output_only", "required"}, e.key):
-			return Neutral
-		}
-		return neutralUnless(p.open || effect == Narrowing && v.through(was).open, effect)
-	})
 }
 
 func (w *typeWalk) report(n *node, subject string, found ...finding) {

@@ -70,6 +70,7 @@ var typeJudges = map[string]judge{
 	"hidden":      restriction, "from": restriction, "bound": restriction,
 	"redact": restriction, "debug_redact": restriction,
 	"output_only": restriction, "required": restriction, "closed_enum": restriction,
+	"update_guards_request": restriction,
 }
 
 var policyJudges = map[string]judge{"revision": unprovable, "hooks": restrictions, "capabilities": restrictions}

@@ -15,7 +15,8 @@ var ruleJudges = func() map[string]judge {
 		}
 	}
 	add(harmless, "example id message")
-	add(permission, "ignore")
+	add(ignore, "ignore")
+	add(strict, "strict")
 	add(bound, "gt gte lt lte")
 	add(floor, "min_len min_bytes min_items min_pairs")
 	add(ceiling, "max_len max_bytes max_items max_pairs within")
@@ -28,15 +29,34 @@ var ruleJudges = func() map[string]judge {
 	return judges
 }()
 
+func isRule(key string) bool { return strings.HasPrefix(key, "rules.") }
+
 // judgeType labels an edit to a message or a field.
 func judgeType(e edit) Effect {
-	switch {
-	case !strings.HasPrefix(e.key, "rules."):
+	if !isRule(e.key) {
 		return typeJudges[e.key].of(e)
-	case strings.HasSuffix(e.key, "]"): // The value of a predefined rule, whose sense is unknown.
-		return Widening
+	}
+	// A predefined rule, "rules.int32.[acme.even]", can only refuse. The sense of its value is unknown.
+	if rule, rest, predefined := strings.Cut(e.key, "]"); predefined && !strings.HasPrefix(rest, ".cel.") {
+		return narrowsIf(!e.was.hasBelow(rule + "]"))
 	}
 	return ruleJudges[e.key[strings.LastIndexByte(e.key, '.')+1:]].of(e)
+}
+
+// ignoreRanks orders the values of ignore by what they let pass. An absent one, 0, is
+// above IGNORE_UNSPECIFIED: in a message's oneof rule it means IGNORE_IF_ZERO_VALUE.
+var ignoreRanks = map[string]int{"IGNORE_UNSPECIFIED": -1, "IGNORE_IF_ZERO_VALUE": 1, "IGNORE_ALWAYS": 2}
+
+func ignore(e edit) Effect {
+	was, now := ignoreRanks[e.was.get(e.key)], ignoreRanks[e.now.get(e.key)]
+	if e.key == "rules.ignore" && now == 1 && !e.was.hasBelow("rules.") {
+		return Neutral // It applies to new rules alone.
+	}
+	return narrowsIf(now < was)
+}
+
+func strict(e edit) Effect {
+	return narrowsIf(e.now.get(e.key) != "false" || !e.was.has(strings.TrimSuffix(e.key, "strict")+"well_known_regex"))
 }
 
 // bound compares one end of a range, whichever of its two rules states it.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -55,6 +56,15 @@ type message struct {
 type facts map[string]values
 
 func (f facts) has(key string) bool { return len(f[key]) > 0 }
+
+func (f facts) hasBelow(prefix string) bool {
+	for key := range f {
+		if strings.HasPrefix(key, prefix) {
+			return true
+		}
+	}
+	return false
+}
 
 func (f facts) get(key string) string {
 	if !f.has(key) {

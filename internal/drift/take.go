@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	"google.golang.org/protobuf/proto"
@@ -27,7 +28,9 @@ func Take(image *catalog.Image) *Snapshot {
 	}
 	var packer *shape.Set
 	for _, c := range image.Capabilities {
-		s.Capabilities[c.Options.GetId()] = capabilityFacts(c)
+		f := capabilityFacts(c)
+		s.source.spellConstants(f, c.Input.Desc.ParentFile().Package())
+		s.Capabilities[c.Options.GetId()] = f
 		for _, m := range []*shape.Message{c.Input, c.Output} {
 			s.addMessage(m)
 			if m.Holds(shape.HoldsAny) {
@@ -79,8 +82,27 @@ func capabilityFacts(c *catalog.Capability) facts {
 	return f
 }
 
-func (s *Snapshot) addMessage(m *shape.Message) {
+// typeName returns a message's full name. The resource of an update, whose identity
+// a model may send though it is OUTPUT_ONLY, is a type of its own: "shop.Order+id".
+func typeName(m *shape.Message) string {
 	name := string(m.Desc.FullName())
+	if plain := m.Set.Of(m.Desc); plain != m {
+		for i, field := range m.Fields {
+			if field.OutputOnly != plain.Fields[i].OutputOnly {
+				name += "+" + field.Name
+			}
+		}
+	}
+	return name
+}
+
+func declaredName(typeName string) string {
+	name, _, _ := strings.Cut(typeName, "+")
+	return name
+}
+
+func (s *Snapshot) addMessage(m *shape.Message) {
+	name, scope := typeName(m), m.Desc.ParentFile().Package()
 	if _, done := s.Messages[name]; done || m.Form != shape.Object {
 		return
 	}
@@ -88,21 +110,29 @@ func (s *Snapshot) addMessage(m *shape.Message) {
 	s.Messages[name] = recorded
 	recorded.Facts.set("description", m.Description)
 	recorded.Facts.addRules("rules.", m.Desc, validate.E_Message, m.Set)
-	if m.Update != nil {
-		recorded.Facts.set("update_mask", m.Update.Mask.Name)
-		for _, resource := range m.Update.Resources {
-			recorded.Facts["update_resources"] = append(recorded.Facts["update_resources"], resource.Name)
-		}
-		slices.Sort(recorded.Facts["update_resources"])
-	}
+	recorded.Facts.addUpdate(m.Update)
+	s.source.spellConstants(recorded.Facts, scope)
 	for _, field := range m.Fields {
 		recorded.Fields[field.Name] = fieldFacts(field, m.Set)
+		s.source.spellConstants(recorded.Fields[field.Name], scope)
 		if field.Message != nil {
 			s.addMessage(field.Message)
 		} else if enum := field.Value().Enum(); enum != nil {
 			s.addEnum(enum)
 		}
 	}
+}
+
+func (f facts) addUpdate(update *shape.Update) {
+	if update == nil {
+		return
+	}
+	f.set("update_mask", update.Mask.Name)
+	for _, resource := range update.Resources {
+		f["update_resources"] = append(f["update_resources"], resource.Name)
+	}
+	slices.Sort(f["update_resources"])
+	f.flag("update_guards_request", slices.ContainsFunc(update.Guarded, func(own *shape.Field) bool { return !update.IsResource(own) }))
 }
 
 func (s *Snapshot) addEnum(enum protoreflect.EnumDescriptor) {
@@ -121,8 +151,8 @@ func fieldFacts(field *shape.Field, set *shape.Set) facts {
 	f, desc := facts{}, field.Desc
 	f.set("number", strconv.Itoa(int(desc.Number())))
 	switch value := field.Value(); {
-	case value.Message() != nil:
-		f.set("type", string(value.Message().FullName()))
+	case field.Message != nil:
+		f.set("type", typeName(field.Message))
 	case value.Enum() != nil:
 		f.set("type", string(value.Enum().FullName()))
 		f.flag("closed_enum", value.Enum().IsClosed())
@@ -134,7 +164,8 @@ func fieldFacts(field *shape.Field, set *shape.Set) facts {
 		f.set("map_key", desc.MapKey().Kind().String())
 	}
 	f.flag("optional", desc.HasPresence() && field.Message == nil)
-	if desc.HasDefault() {
+	// A closed enum defaults to its first value, whatever its number.
+	if desc.HasDefault() || desc.Enum() != nil && !desc.IsList() && desc.Default().Enum() != 0 {
 		f.set("default", fmt.Sprintf("%q", scalar(desc, desc.Default())))
 	}
 	if oneof := desc.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
