@@ -52,6 +52,20 @@ func TestCheckExitsByWhatChanged(t *testing.T) {
 	check(wider, "--format", "github").expect(t, 1, "::error file=api/proto/jar.proto,line=10,")
 }
 
+func TestProtoTextCannotDriveTheTerminal(t *testing.T) {
+	snapshot := filepath.Join(t.TempDir(), "snapshot.json")
+	runHere(t, "snapshot", "--image", jarImage(t), "-o", snapshot).expect(t, 0)
+	for when, code := range map[string]int{`input.label == '\x1b[2J'`: 1, `input.lid == '\x1b[2J'`: exitTrouble} {
+		image := jarImage(t, "required: true", `when: "`+when+`"`)
+		for _, args := range [][]string{{"inspect"}, {"check", "--snapshot", snapshot}} {
+			got := runHere(t, append(args, "--image", image)...)
+			if strings.Contains(got.stdout+got.stderr, "\x1b") || args[0] == "check" && got.code != code {
+				t.Errorf("%s with %s: %+v", args[0], when, got)
+			}
+		}
+	}
+}
+
 func TestInspectListsEveryRPC(t *testing.T) {
 	image := jarImage(t)
 	runHere(t, "inspect", "--image", image).expect(t, 0, "jar.open", "always", "(not exposed)", "(not a capability)")

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/connect-agent/connect-agent/internal/image"
+	"github.com/connect-agent/connect-agent/internal/scaffold"
 )
 
 // protoFlags are the flags of every command that reads protos.
@@ -33,6 +34,18 @@ func (f *protoFlags) load(cmd *cobra.Command) (*image.API, error) {
 		return nil, err
 	}
 	return f.check(cmd, set)
+}
+
+// loadAsGenerated is load that, without flags, takes the overlay that buf generate
+// gives the plugin. A gate that left it out would not see what it exposes.
+func (f *protoFlags) loadAsGenerated(cmd *cobra.Command) (*image.API, error) {
+	if f.image == "" && f.overlay == "" {
+		var err error
+		if f.overlay, err = scaffold.Overlay("."); err != nil {
+			return nil, err
+		}
+	}
+	return f.load(cmd)
 }
 
 func (f *protoFlags) check(cmd *cobra.Command, set *descriptorpb.FileDescriptorSet) (*image.API, error) {

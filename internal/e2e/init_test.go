@@ -96,6 +96,26 @@ func TestInit(t *testing.T) {
 		})
 	}
 
+	t.Run("the gate sees the plugin's overlay", func(t *testing.T) {
+		u, dir := owner.in(t), layout{"proto", nil}.create(t)
+		u.sh(dir, "agentctl init")
+		template := filepath.Join(dir, "buf.gen.yaml")
+		write(t, template, strings.Replace(read(t, template), "      - paths=", "      - overlay=agent.yaml\n      - paths=", 1))
+		write(t, filepath.Join(dir, "agent.yaml"), `methods: [{match: "*.Take", capability: {description: Take., side_effect: SIDE_EFFECT_WRITE, risk: RISK_LOW, expose: [SURFACE_MCP]}}]`)
+		if output, code := u.try(dir, "agentctl check"); code != 1 {
+			t.Errorf("exit code %d:\n%s", code, output)
+		}
+		wantText(t, u.sh(dir, "agentctl snapshot; agentctl check; agentctl inspect"), "No drift.", "pantry.take")
+	})
+
+	t.Run("Go for imports is not linked", func(t *testing.T) {
+		u, dir := owner.in(t), layout{"proto", map[string]string{"buf.gen.yaml": managedV2 + goPlugin + "    include_imports: true\n"}}.create(t)
+		wantText(t, u.sh(dir, "agentctl init"), "also writes Go for the vendored protos")
+		u.annotate(dir)
+		u.sh(dir, "buf generate")
+		wantText(t, read(t, filepath.Join(dir, "gen/pantry/v1/pantry.pb.go")), `"`+module+`/gen/agent/v1"`, `"buf.build/gen/go/bufbuild/protovalidate/`)
+	})
+
 	for want, files := range map[string]map[string]string{
 		"buf.gen.yaml: yaml":         {"buf.yaml": modules, "buf.gen.yaml": "version: v2\nplugins: ["},
 		"no plugin is protoc-gen-go": {"buf.yaml": modules, "buf.gen.yaml": "version: v2\nplugins: []\n"},

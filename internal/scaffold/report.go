@@ -27,7 +27,7 @@ type advice struct {
 	File, Service, Method, Request, Response, Package string
 	// ConnectV1 and Required, which is set if our module is, come from go.mod.
 	ConnectV1, Required bool
-	Overlay, Template   string
+	Template            string
 }
 
 var connectV1 = regexp.MustCompile(`(?m)connectrpc\.com/connect v1\S*\s*$`)
@@ -39,7 +39,7 @@ func (p *project) report() (string, error) {
 		module, _ = os.ReadFile(filepath.Join(p.dir, "..", "go.mod"))
 	}
 	a := advice{
-		Notes: p.notes, Overlay: p.overlay(), Template: p.template.name,
+		Notes: append(p.notes, p.template.importNotes()...), Template: p.template.name,
 		File: "a proto", Service: "OrderService", Method: "Get", Request: "GetRequest", Response: "GetResponse", Package: "shopv1agent",
 		ConnectV1: connectV1.Match(module),
 		Required:  strings.Contains(string(module), "github.com/connect-agent/connect-agent v"),
@@ -50,10 +50,6 @@ func (p *project) report() (string, error) {
 			verb = "updated "
 		}
 		a.Files = append(a.Files, verb+f.name)
-	}
-	if others := p.template.othersWithoutImports(); len(others) > 0 {
-		a.Notes = append(a.Notes, "The vendored protos are not generated. If the output of "+strings.Join(others, " or ")+
-			" imports them, give that plugin include_imports: true.")
 	}
 	if method := p.example(); method != nil {
 		file := method.ParentFile()

@@ -96,8 +96,7 @@ func plan(dir string) (*project, error) {
 // readTemplate takes the first template that generates Go, as buf.gen.go.yaml
 // may. Without one it takes buf.gen.yaml, or starts that.
 func (p *project) readTemplate() error {
-	others, _ := fs.Glob(os.DirFS(p.dir), "buf.*gen*.y*ml") // The pattern is well formed.
-	for _, name := range append([]string{templateFile}, others...) {
+	for _, name := range templateNames(p.dir) {
 		d, err := readDocument(p.dir, name)
 		if err != nil {
 			return err
@@ -193,8 +192,12 @@ func (p *project) apply(ctx context.Context, log *undoLog) error {
 			return err
 		}
 	}
+	var overlay string
 	if err == nil {
-		p.api, err = image.Check(set, p.overlay())
+		overlay, err = Overlay(p.dir)
+	}
+	if err == nil {
+		p.api, err = image.Check(set, overlay)
 	}
 	if exists(p.dir, SnapshotFile) {
 		return nil // Writing it again would accept whatever has drifted.
@@ -208,14 +211,4 @@ func (p *project) apply(ctx context.Context, log *undoLog) error {
 	}
 	p.files = append(p.files, file{SnapshotFile, text})
 	return log.write(file{SnapshotFile, text})
-}
-
-// overlay returns the path of the overlay that the plugin is given, or "".
-func (p *project) overlay() string {
-	for _, option := range options(p.template.find(plugin)) {
-		if name, ok := strings.CutPrefix(option, "overlay="); ok {
-			return filepath.Join(p.dir, name)
-		}
-	}
-	return ""
 }

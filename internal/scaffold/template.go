@@ -26,18 +26,26 @@ plugins:
 // template is buf.gen.yaml, in version 2.
 type template struct{ *document }
 
-// find returns the plugin whose command or remote name ends in one of the names, or nil.
+// find returns the first plugin with one of the names, or nil.
 func (t template) find(names ...string) *yaml.Node {
 	for _, entry := range items(t.root, "plugins") {
-		for _, word := range slices.Concat(texts(entry, "local"), texts(entry, "remote")) {
-			word, _, _ = strings.Cut(strings.TrimSuffix(word, ".exe"), "@")
-			word, _, _ = strings.Cut(word, ":")
-			if slices.ContainsFunc(names, func(name string) bool { return word == name || strings.HasSuffix(word, "/"+name) }) {
-				return entry
-			}
+		if runs(entry, names...) {
+			return entry
 		}
 	}
 	return nil
+}
+
+// runs reports whether a plugin's command or remote name ends in one of the names.
+func runs(entry *yaml.Node, names ...string) bool {
+	for _, word := range slices.Concat(texts(entry, "local"), texts(entry, "remote")) {
+		word, _, _ = strings.Cut(strings.TrimSuffix(word, ".exe"), "@")
+		word, _, _ = strings.Cut(word, ":")
+		if slices.ContainsFunc(names, func(name string) bool { return word == name || strings.HasSuffix(word, "/"+name) }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t template) goPlugin() *yaml.Node { return t.find("protoc-gen-go", "protocolbuffers/go") }
@@ -104,14 +112,23 @@ func (t template) checkNotCleaned(file string) {
 	}
 }
 
-// othersWithoutImports names the plugins that are not known to write Go, and that generate no imports.
-func (t template) othersWithoutImports() (names []string) {
+// importNotes tells of the plugins whose include_imports does not suit the vendored protos.
+func (t template) importNotes() (notes []string) {
+	var lacking []string
 	for _, entry := range items(t.root, "plugins") {
 		name := text(entry, "local") + text(entry, "remote") + text(entry, "protoc_builtin")
 		words := strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune(" /-:@", r) })
-		if !slices.Contains(words, "go") && !strings.Contains(name, plugin) && !isTrue(entry, "include_imports") {
-			names = append(names, name)
+		switch imports := isTrue(entry, "include_imports"); {
+		case imports && entry == t.goPlugin():
+			notes = append(notes, "With include_imports: true, "+name+" also writes Go for the vendored protos. Import none of it: "+
+				"the module has that code, and a program that links both copies stops at start-up.")
+		case !imports && !slices.Contains(words, "go") && !runs(entry, plugin):
+			lacking = append(lacking, name)
 		}
 	}
-	return names
+	if len(lacking) > 0 {
+		notes = append(notes, "The vendored protos are not generated. If the output of "+strings.Join(lacking, " or ")+
+			" imports them, give that plugin include_imports: true.")
+	}
+	return notes
 }
