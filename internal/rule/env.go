@@ -72,14 +72,26 @@ func (c *Compiler) Compile(expr string, input protoreflect.MessageDescriptor) (*
 	if err != nil {
 		return nil, err
 	}
+	// Only the check needs the input's type. An environment for each input would be most of a rule's memory.
+	typed := env
+	if input != nil {
+		if typed, err = env.Extend(cel.Variable("input", cel.ObjectType(string(input.FullName())))); err != nil {
+			return nil, err
+		}
+	}
+	checked, err := check(typed, expr, cel.BoolType)
+	if err != nil {
+		return nil, err
+	}
 	r := &Rule{}
-	if err := r.compile(env, expr, cel.BoolType); err != nil {
+	if err := r.compile(env, checked); err != nil {
 		return nil, err
 	}
 	c.rules[key] = r
 	return r, nil
 }
 
+// env knows the types that an input can reach. It is shared by the inputs of one file.
 func (c *Compiler) env(input protoreflect.MessageDescriptor) (*cel.Env, error) {
 	base, err := surfaceEnv()
 	if err != nil || input == nil {
@@ -95,7 +107,7 @@ func (c *Compiler) env(input protoreflect.MessageDescriptor) (*cel.Env, error) {
 		}
 		c.files[file] = env
 	}
-	return env.Extend(cel.Variable("input", cel.ObjectType(string(input.FullName()))))
+	return env, nil
 }
 
 func withImports(files []any, file protoreflect.FileDescriptor) []any {

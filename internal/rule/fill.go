@@ -37,9 +37,13 @@ func CompileFill(expr string, parent protoreflect.MessageType, field protoreflec
 	if err != nil {
 		return nil, err
 	}
+	checked, err := check(env, expr, want)
+	if err != nil {
+		return nil, err
+	}
 	f := &Fill{parent: parent, field: field}
 	f.options = []cel.ProgramOption{cel.CustomDecoratorV2(refuseEmptyParts)}
-	if err := f.compile(env, expr, want); err != nil {
+	if err := f.compile(env, checked); err != nil {
 		return nil, err
 	}
 	return f, nil

@@ -75,11 +75,7 @@ type program struct {
 // String returns the expression's source.
 func (e *expression) String() string { return e.checked.Source().Content() }
 
-func (e *expression) compile(env *cel.Env, expr string, want *cel.Type) error {
-	checked, err := check(env, expr, want)
-	if err != nil {
-		return err
-	}
+func (e *expression) compile(env *cel.Env, checked *cel.Ast) error {
 	e.env, e.checked = env, checked
 	e.loops = len(ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.ComprehensionKind))) > 0
 	worst, err := env.EstimateCost(checked, sizes{})
