@@ -18,10 +18,12 @@ type runInput struct {
 	Context        []struct{}                 `json:"context"`
 	State          map[string]json.RawMessage `json:"state"`
 	ForwardedProps json.RawMessage            `json:"forwardedProps"`
-	Resume         []struct {
-		InterruptID string `json:"interruptId"`
-		Status      string `json:"status"`
-	} `json:"resume"`
+	Resume         []resumeEntry              `json:"resume"`
+}
+
+type resumeEntry struct {
+	InterruptID string `json:"interruptId"`
+	Status      string `json:"status"`
 }
 
 type uiMessage struct {
@@ -53,14 +55,20 @@ func (m Message) forUI() uiMessage {
 
 type object = map[string]any
 
-// interrupt is a suspended call, under the id of its invocation.
-func (c *call) interrupt() object {
-	interrupt := object{"id": c.Invocation, "reason": c.Wait.Status, "message": c.Wait.Message, "toolCallId": c.ID}
-	if c.Wait.ApprovalID != "" {
-		interrupt["expiresAt"] = c.Wait.ExpiresAt
-		interrupt["metadata"] = object{"approvalId": c.Wait.ApprovalID, "url": c.Wait.URL}
+// outcome lists the suspended calls, each under the id of its invocation.
+func (t *thread) outcome() object {
+	if t.state != suspended {
+		return object{"type": "success"}
 	}
-	return interrupt
+	interrupts := make([]object, len(t.Open))
+	for i, c := range t.Open {
+		interrupts[i] = object{"id": c.Invocation, "reason": c.Wait.Status, "message": c.Wait.Message, "toolCallId": c.ID}
+		if c.Wait.ApprovalID != "" {
+			interrupts[i]["expiresAt"] = c.Wait.ExpiresAt
+			interrupts[i]["metadata"] = object{"approvalId": c.Wait.ApprovalID, "url": c.Wait.URL}
+		}
+	}
+	return object{"type": "interrupt", "interrupts": interrupts}
 }
 
 // events writes server-sent events. After the first error it writes nothing.

@@ -33,8 +33,8 @@ func (s tabService) StartTabCall(ctx context.Context, request *agentv1.StartTabC
 	if c.Confirm != nil && !request.GetConfirmed() {
 		return nil, connect.NewError(connect.CodePermissionDenied, "the user must confirm this call")
 	}
-	granted, err := s.db.change(ctx, `UPDATE agent_host_tab_calls SET state = 'started', connection = $2, deadline = $3
-		WHERE id = $1 AND state = 'pending' AND deadline > $4`, c.id, request.GetConnectionId(), in(c.Timeout), in(0))
+	granted, err := s.db.change(ctx, `UPDATE agent_host_tab_calls SET state = 'started', connection = $2, deadline = $3,
+		page_before = `+pageOfCall+` WHERE id = $1 AND state = 'pending' AND deadline > $4`, c.id, request.GetConnectionId(), in(c.Timeout), in(0))
 	if err == nil && !granted {
 		err = connect.NewError(connect.CodeAborted, "the call has started already, or is over")
 	}

@@ -29,6 +29,8 @@ type call struct {
 	Repeatable bool   `json:"repeatable,omitempty"`
 
 	Wait wait `json:"wait,omitzero"`
+	// Cancelled is saved with the claim, so that no later owner resumes what the user gave up.
+	Cancelled bool `json:"cancelled,omitempty"`
 }
 
 // wait is what a user is told of a suspended call.
@@ -47,6 +49,8 @@ func waitOf(result agent.Result) wait {
 		return wait{result.Status, strings.Join(a.Reasons, " "), a.ID, a.URL, a.ExpiresAt.UTC().Format(time.RFC3339)}
 	case result.Status != agent.StatusOutcomeUnknown:
 		return wait{}
+	case result.State == agent.StateRunning:
+		return wait{Status: result.Status, Message: "The call is still running."}
 	case result.Error != nil:
 		return wait{Status: result.Status, Message: result.Error.Message}
 	}

@@ -2,6 +2,7 @@ package agenthost
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -164,35 +165,42 @@ func (h *Host) tryTake(ctx context.Context, request *chatRequest) (*follower, er
 		return nil, err
 	case message != nil:
 		f.history = append(slices.Clip(history), *message)
-		return f, h.startTurn(ctx, t, request, continuation{history: history, message: []Message{*message}})
+		return f, h.startTurn(ctx, t, request, history, *message)
 	case t.state != suspended:
 		return f, nil
 	case len(request.Resume) == 0:
-		f.awaited = t.version
+		if request.props.Wait {
+			f.awaited = t
+		}
 		return f, nil
 	}
 	// Nothing in an entry is believed: the run asks the backend, and is suspended again if nothing changed.
-	cancelled := map[string]bool{}
-	for _, entry := range request.Resume {
-		cancelled[entry.InterruptID] = entry.Status == "cancelled"
+	for _, c := range t.Open {
+		c.Cancelled = slices.Contains(request.Resume, resumeEntry{c.Invocation, "cancelled"})
 	}
-	return f, h.claim(ctx, t, continuation{history: history, cancelled: cancelled})
+	return f, h.claim(ctx, t, history)
 }
 
-func (h *Host) startTurn(ctx context.Context, t *thread, request *chatRequest, from continuation) error {
+func (h *Host) startTurn(ctx context.Context, t *thread, request *chatRequest, history []Message, message Message) error {
 	if t.state != idle {
 		return errBusy
+	}
+	if size(history)+message.size() > h.limits.ThreadBytes {
+		return &refusal{http.StatusConflict, endFull.Code, endFull.Message}
 	}
 	t.turn = turn{Session: request.session, ThreadID: request.ThreadID, RunID: newID(runPrefix)}
 	if request.props.TabID != "" {
 		t.Tab = tabKey(request.session, request.props.TabID)
-		if page, err := h.liveTab(ctx, t.Tab); err != nil {
-			return err
-		} else if page == nil {
-			return errNoTab
+		page, err := h.liveTab(ctx, t.Tab)
+		if page == nil {
+			return cmp.Or[error](err, errNoTab)
+		}
+		for name, c := range page.tools() {
+			live, _ := page.instance(string(c.Method.FullName()))
+			t.pin(name, live)
 		}
 	}
-	return h.claim(ctx, t, from)
+	return h.claim(ctx, t, history, message)
 }
 
 // newMessage returns the one message of a request that the thread does not have,

@@ -259,3 +259,46 @@ func TestOnlyItsUserDeletesAThreadAndOnlyWhenItIsIdle(t *testing.T) {
 		h.Ask(w, "t", script(read)).Want(w, "", "completed")
 	})
 }
+
+func TestAWaitingClientIsToldWhatTheRunWaitsForNow(t *testing.T) {
+	w := onSQLite(t)
+	bank := w.bank()
+	h := w.host()
+	interrupt := h.Ask(t, "t", script(large)).Suspended(t, "approval-required")
+	got := h.Ask(t, "t", hosttest.Wait(), func(e hosttest.Event) {
+		if e.Type == "CUSTOM" {
+			bank.Decide(interrupt.Metadata.ApprovalID, true)
+		}
+	}).Want(t, "", "completed")
+	if strings.Count(got.Text, interrupt.Metadata.URL) != 1 {
+		t.Errorf("want the interrupt once:\n%s", got.Text)
+	}
+}
+
+func TestAFullThreadEndsItsRunAndTakesNoTurn(t *testing.T) {
+	w := onSQLite(t)
+	w.bank()
+	turn := script(read, read)
+	room := len(turn["messages"].([]hosttest.Message)[0].Content) + 100
+	h := w.host(func(c *agenthost.Config) { c.Limits.ThreadBytes = room })
+	h.Ask(t, "t", turn).Want(t, "THREAD_FULL", "completed")
+	if got := h.Ask(t, "t", hosttest.Turn("More")).Want(t, "THREAD_FULL"); got.Status != http.StatusConflict {
+		t.Errorf("the status is %d", got.Status)
+	}
+	h.Ask(t, "t", nil).Want(t, "THREAD_FULL", "completed")
+}
+
+func TestOnlyAThreadThatIsOldAndIdleIsPruned(t *testing.T) {
+	onBoth(t, func(w *world) {
+		w.bank()
+		h := w.host()
+		h.Ask(w, "old", script(read))
+		h.Ask(w, "waiting", script(large))
+		w.exec("UPDATE agent_host_threads SET saved = 0")
+		h.Ask(w, "new", script(read))
+		w.host(func(c *agenthost.Config) { c.ThreadRetention = time.Hour })
+		hosttest.Eventually(w, "the old thread to go", func() bool { return len(h.Ask(w, "old", nil).Messages) == 0 })
+		h.Ask(w, "waiting", nil).Suspended(w, "approval-required")
+		h.Ask(w, "new", nil).Want(w, "", "completed")
+	})
+}

@@ -45,6 +45,10 @@ type Config struct {
 	// of its own. Its failure changes nothing.
 	Observe func(context.Context, Outcome) error
 
+	// ThreadRetention is how long a thread stays after its last turn. With zero, it
+	// stays until [Host.DeleteThread].
+	ThreadRetention time.Duration
+
 	Limits Limits
 	// Logger gets the causes that users and models are not shown. The default is [slog.Default].
 	Logger *slog.Logger
@@ -70,6 +74,8 @@ type Outcome struct {
 type Limits struct {
 	// RequestBytes bounds a chat request, with the history that it may carry: 16 MiB.
 	RequestBytes int
+	// ThreadBytes is the size of a thread at which the model is asked no more: 16 MiB.
+	ThreadBytes int
 	// TabResultBytes bounds the output of a browser capability: 256 KiB.
 	TabResultBytes int
 	// Steps bounds the model's steps in one turn: 25.
@@ -95,11 +101,12 @@ func (c *Config) setDefaults() error {
 		return errors.New("Config.Store, Authenticate, Backend and Loop are required")
 	}
 	l := c.Limits
-	if min(l.RequestBytes, l.TabResultBytes, l.Steps, l.Repeats) < 0 || min(l.Work, l.Suspension, l.Lease, l.Poll, l.Recheck) < 0 {
+	if min(l.RequestBytes, l.ThreadBytes, l.TabResultBytes, l.Steps, l.Repeats) < 0 || min(l.Work, l.Suspension, l.Lease, l.Poll, l.Recheck, c.ThreadRetention) < 0 {
 		return errors.New("a limit is negative; zero takes the default")
 	}
 	c.Limits = Limits{
 		RequestBytes:   cmp.Or(l.RequestBytes, 16<<20),
+		ThreadBytes:    cmp.Or(l.ThreadBytes, 16<<20),
 		TabResultBytes: cmp.Or(l.TabResultBytes, 256<<10),
 		Steps:          cmp.Or(l.Steps, 25),
 		Repeats:        cmp.Or(l.Repeats, 3),

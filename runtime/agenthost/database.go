@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"embed"
+	"encoding/json"
 	"io/fs"
 	"sync"
 	"time"
@@ -92,6 +93,16 @@ func (db *database) each(ctx context.Context, row func(*sql.Rows) error, query s
 		}
 	}
 	return rows.Err()
+}
+
+// fromJSON scans a column into a pointer, which NULL leaves alone.
+type fromJSON struct{ into any }
+
+func (f fromJSON) Scan(column any) error {
+	if data, ok := column.([]byte); ok {
+		return json.Unmarshal(data, f.into)
+	}
+	return nil
 }
 
 // keys returns the one text column of a query.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/connect-agent/connect-agent/internal/codec"
 	"github.com/connect-agent/connect-agent/internal/rule"
+	"github.com/connect-agent/connect-agent/internal/visible"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -39,10 +40,7 @@ func (r *Run) attemptOnPage(ctx context.Context, c *call, o *offer) error {
 		return r.conclude(ctx, c, r.refusalOf(ctx, err))
 	}
 	request.Registration = live.Registration
-	if err := r.dispatch(ctx, c, page, request); err != nil || !c.Effectful {
-		return err
-	}
-	return r.repin(ctx, page)
+	return r.dispatch(ctx, c, page, request)
 }
 
 // prepare decodes and validates the arguments, and decides whether the user must confirm them.
@@ -73,7 +71,7 @@ func (r *Run) prepare(ctx context.Context, c *call, page *tab, capability *pageC
 	}
 	shown, err := codec.Review(input, capability.Input)
 	request.Confirm = &confirmation{
-		Title: o.GetTitle(), Reason: o.GetApproval().GetReason(), Input: string(shown),
+		Title: o.GetTitle(), Reason: o.GetApproval().GetReason(), Input: string(visible.JSON(shown)),
 		Window: o.GetApproval().GetExpiresIn().AsDuration(),
 	}
 	return request, err
@@ -112,10 +110,13 @@ func (r *Run) awaitTab(ctx context.Context, c *call) error {
 	wake, unwatch := h.signals.watch(c.Invocation)
 	defer unwatch()
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, h.limits.Poll) {
-		result, err := h.tabResult(ctx, c)
+		result, err := r.tabResult(ctx, c)
 		h.report(ctx, "a call to a tab could not be read", err)
 		if result != nil {
-			return r.conclude(ctx, c, *result)
+			if err = r.conclude(ctx, c, *result); err == nil {
+				h.report(ctx, "a call to a tab could not be emptied", h.db.emptyTabCall(ctx, c.Invocation))
+			}
+			return err
 		}
 		if !pause(ctx, wake, delay) {
 			return context.Cause(ctx)
@@ -124,7 +125,8 @@ func (r *Run) awaitTab(ctx context.Context, c *call) error {
 }
 
 // tabResult returns the result of a call, or nil while one can still come.
-func (h *Host) tabResult(ctx context.Context, c *call) (*agent.Result, error) {
+func (r *Run) tabResult(ctx context.Context, c *call) (*agent.Result, error) {
+	h := r.host
 	stored, err := h.db.tabCall(ctx, c.Invocation)
 	switch {
 	case err != nil:
@@ -132,6 +134,9 @@ func (h *Host) tabResult(ctx context.Context, c *call) (*agent.Result, error) {
 	case stored == nil:
 		return new(unanswered(c.Invocation, c.Effectful, agent.CodeUnavailable, "The host has no record of the tab's answer.")), nil
 	case stored.state == finished:
+		if stored.Action && stored.result.Status == agent.StatusCompleted {
+			r.thread.repin(&stored.before, &stored.after)
+		}
 		return stored.result.forModel(c.Invocation), nil
 	}
 	page, err := h.liveTab(ctx, stored.tab)
@@ -158,19 +163,4 @@ func unanswered(invocation string, mayHaveActed bool, code agent.Code, why strin
 		result.Status, result.InvocationID = agent.StatusOutcomeUnknown, invocation
 	}
 	return result
-}
-
-// repin follows what the run's own action did to the page, such as selecting
-// another row. A pin that the user had already made stale stays so.
-func (r *Run) repin(ctx context.Context, before *tab) error {
-	after, err := r.host.liveTab(ctx, r.thread.Tab)
-	if err != nil {
-		return err
-	}
-	for name, pinned := range r.thread.Pins {
-		if was, _ := before.instance(pinned.Method); was == pinned {
-			r.thread.Pins[name], _ = after.instance(pinned.Method)
-		}
-	}
-	return nil
 }

@@ -16,8 +16,8 @@ type follower struct {
 	out     *events
 	// history is what the client has been sent.
 	history []Message
-	// awaited is the version at which the request found the run suspended.
-	awaited int64
+	// awaited is the head that a request to wait found suspended, until it changes.
+	awaited *thread
 	// open and said are the id and the text of a message that has begun and not ended.
 	open, said string
 	// astray says that the client has text that was never saved.
@@ -38,11 +38,15 @@ func (f *follower) follow(r *http.Request, out *events) {
 	f.out = out
 	out.send("RUN_STARTED", object{"threadId": f.request.ThreadID, "runId": f.request.RunID, "protocolVersion": "1.0"})
 	out.snapshot(f.history)
+	if f.awaited != nil {
+		// The run may have gone on to another call since the client last heard of it.
+		out.send("CUSTOM", object{"name": "waiting", "value": f.awaited.outcome()})
+	}
 	for read := true; ; {
 		if read && f.catchUp(ctx, r) {
 			return
 		}
-		if d := h.draft(f.key, len(f.history)); d != nil && f.awaited == 0 {
+		if d := h.draft(f.key, len(f.history)); d != nil && f.awaited == nil {
 			f.say(d.id, d.read())
 		}
 		if out.flush() != nil {
@@ -74,13 +78,13 @@ func (f *follower) catchUp(ctx context.Context, r *http.Request) bool {
 		h.report(ctx, "a thread could not be followed", err)
 		f.fail(errUnavailable.Code, "The thread cannot be read now. Ask for it again.")
 		return true
-	case f.request.props.Wait && t.state == suspended && t.version == f.awaited:
+	case f.awaited != nil && t.version == f.awaited.version:
 		return false
-	case t.version > 0 && t.Session != f.request.session, f.awaited > 0 && !f.stillAllowed(r):
+	case t.version > 0 && t.Session != f.request.session, f.awaited != nil && !f.stillAllowed(r):
 		f.fail(errUnavailable.Code, "The request is no longer allowed. Ask again, with fresh credentials.")
 		return true
 	}
-	f.awaited = 0
+	f.awaited = nil
 	for _, m := range added {
 		f.show(m)
 	}
@@ -157,13 +161,5 @@ func (f *follower) finish(t *thread) {
 		return
 	}
 	f.settle()
-	outcome := object{"type": "success"}
-	if t.state == suspended {
-		interrupts := make([]object, len(t.Open))
-		for i, c := range t.Open {
-			interrupts[i] = c.interrupt()
-		}
-		outcome = object{"type": "interrupt", "interrupts": interrupts}
-	}
-	f.out.send("RUN_FINISHED", object{"threadId": f.request.ThreadID, "runId": f.request.RunID, "outcome": outcome})
+	f.out.send("RUN_FINISHED", object{"threadId": f.request.ThreadID, "runId": f.request.RunID, "outcome": t.outcome()})
 }

@@ -199,3 +199,14 @@ var (
 )
 
 func batch(steps ...hosttest.Step) hosttest.Step { return slices.Concat(steps...) }
+
+// beforeBackend calls a function each time the host asks for credentials.
+func beforeBackend(hook func()) func(*agenthost.Config) {
+	return func(config *agenthost.Config) {
+		backend := config.Backend
+		config.Backend = func(ctx context.Context, session agenthost.Session) (agent.Caller, error) {
+			hook()
+			return backend(ctx, session)
+		}
+	}
+}

@@ -51,6 +51,7 @@ func New(ctx context.Context, config Config) (*Host, error) {
 	h.open, h.shut = context.WithCancel(h.life)
 	h.work.Go(h.watchThreads)
 	h.work.Go(h.watchTabs)
+	h.work.Go(h.prune)
 	return h, nil
 }
 
@@ -102,6 +103,21 @@ func (h *Host) DeleteThread(ctx context.Context, session Session, threadID strin
 		return false, err
 	}
 	return h.db.change(ctx, `DELETE FROM agent_host_threads WHERE id = $1 AND version = $2`, t.key, t.version)
+}
+
+// prune removes, once an hour, what is long over.
+func (h *Host) prune() {
+	remove := func(rows string, age time.Duration) {
+		_, err := h.db.change(h.open, "DELETE FROM "+rows+" < $1", in(-age))
+		h.report(h.open, "old rows could not be removed", err)
+	}
+	for open := true; open; open = pause(h.open, nil, time.Hour) {
+		remove("agent_host_tabs WHERE expires", time.Hour)
+		remove("agent_host_tab_calls WHERE deadline", 24*time.Hour)
+		if h.config.ThreadRetention > 0 {
+			remove("agent_host_threads WHERE state = 'idle' AND saved", h.config.ThreadRetention)
+		}
+	}
 }
 
 // begin counts one piece of work for Close to wait for, unless the host is closing.

@@ -9,46 +9,32 @@ import (
 
 var errClosing = errors.New("agenthost: the host is closing")
 
-// continuation is what a new owner starts from.
-type continuation struct {
-	// history is the thread before the claim. If it is nil, it is read.
-	history []Message
-	// message is the user's, for a new turn.
-	message []Message
-	// cancelled holds the invocations that the user no longer waits for.
-	cancelled map[string]bool
-}
-
 // claim makes this host the owner of a thread as it was read, and continues its
 // run in the background. Of all who read the same version, one succeeds and the
-// others get [errFenced]. The caller must not use t afterwards.
-func (h *Host) claim(ctx context.Context, t *thread, from continuation) (err error) {
+// others get [errFenced]. The added messages are saved in the same write. The
+// caller must not use t afterwards.
+func (h *Host) claim(ctx context.Context, t *thread, history []Message, added ...Message) error {
 	if !h.begin() {
 		return errClosing
 	}
 	defer h.work.Done()
-	if from.history == nil {
-		if from.history, err = h.db.messages(ctx, t, 0); err != nil {
-			return err
-		}
-	}
 	if t.state == suspended {
 		if err := h.db.checkpoint(ctx, t); err != nil {
 			return err
 		}
 	}
 	t.state, t.owner, t.due = running, newID("owner"), in(h.limits.Lease)
-	if err := h.db.save(ctx, t, from.message...); err != nil {
+	if err := h.db.save(ctx, t, added...); err != nil {
 		return err
 	}
 	h.signals.send(t.key)
-	r := &Run{host: h, thread: t, history: append(slices.Clip(from.history), from.message...)}
-	h.work.Go(func() { r.own(from.cancelled) })
+	r := &Run{host: h, thread: t, history: append(slices.Clip(history), added...)}
+	h.work.Go(r.own)
 	return nil
 }
 
 // own holds the lease while the run goes on, and until it ends or is suspended.
-func (r *Run) own(cancelled map[string]bool) {
+func (r *Run) own() {
 	h, key, owner := r.host, r.thread.key, r.thread.owner
 	limited, cancel := context.WithTimeout(h.life, h.limits.Work)
 	defer cancel()
@@ -60,7 +46,7 @@ func (r *Run) own(cancelled map[string]bool) {
 		h.renew(ctx, key, owner, abandon)
 	}()
 
-	err := r.proceed(ctx, cancelled)
+	err := r.proceed(ctx)
 	abandon(nil)
 	<-renewed
 	if err == nil {
@@ -87,10 +73,10 @@ func (db *database) setLease(ctx context.Context, key, owner string, d time.Dura
 }
 
 // proceed is one continuation. After an error the thread is still marked as running.
-func (r *Run) proceed(ctx context.Context, cancelled map[string]bool) error {
+func (r *Run) proceed(ctx context.Context) error {
 	h, t := r.host, r.thread
 	r.backend = h.backendOf(ctx, t.Session)
-	if err := r.settle(ctx, cancelled); err != nil {
+	if err := r.settle(ctx); err != nil {
 		return err
 	}
 	var failed error

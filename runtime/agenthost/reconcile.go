@@ -106,24 +106,26 @@ func (r *Run) giveUp(ctx context.Context, c *call) agent.Result {
 }
 
 // settle takes up the calls that an earlier continuation left without a result.
-func (r *Run) settle(ctx context.Context, cancelled map[string]bool) error {
+func (r *Run) settle(ctx context.Context) error {
 	t := r.thread
-	if t.expired(r.host.limits.Suspension) {
+	expired := t.expired(r.host.limits.Suspension)
+	if expired {
 		t.End = endExpired
 	}
 	for _, c := range t.waiting() {
-		if err := r.settleOne(ctx, c, cancelled[c.Invocation] || t.End == endExpired); err != nil {
+		c.Cancelled = c.Cancelled || expired
+		if err := r.settleOne(ctx, c); err != nil {
 			return err
 		}
 	}
 	return r.closeUnsent(ctx)
 }
 
-func (r *Run) settleOne(ctx context.Context, c *call, cancelled bool) error {
+func (r *Run) settleOne(ctx context.Context, c *call) error {
 	switch {
 	case c.Browser:
 		return r.awaitTab(ctx, c)
-	case cancelled:
+	case c.Cancelled:
 		return r.conclude(ctx, c, r.giveUp(ctx, c))
 	}
 	result, err := r.reconcile(ctx, c)

@@ -87,6 +87,9 @@ func (d *draft) read() string {
 func (r *Run) Say(text string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.life.Err() != nil {
+		return
+	}
 	d := r.draft()
 	d.mu.Lock()
 	d.text.WriteString(text)
@@ -140,8 +143,11 @@ func (r *Run) Step(ctx context.Context, step Message) (Message, error) {
 
 func (r *Run) mayStep() error {
 	t := r.thread
-	if t.End == nil && t.Steps >= r.host.limits.Steps {
-		t.End = endTooLong
+	if t.Steps >= r.host.limits.Steps {
+		t.End = cmp.Or(t.End, endTooLong)
+	}
+	if size(r.history) > r.host.limits.ThreadBytes {
+		t.End = cmp.Or(t.End, endFull)
 	}
 	switch {
 	case t.End != nil:

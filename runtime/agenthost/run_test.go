@@ -539,3 +539,73 @@ func TestTheModelCanAskForAPartOfASchemaAndCannotResume(t *testing.T) {
 	)).Want(t, "", "completed", "failed CAPABILITY_NOT_FOUND")
 	w.wantRuns(bank, 0)
 }
+
+func TestACancellationOutlivesItsHost(t *testing.T) {
+	w := onSQLite(t)
+	bank := w.bank()
+	first := w.host()
+	waiting := first.Ask(t, "t", script(large))
+	interrupt := waiting.Suspended(t, "approval-required")
+	first.die()
+
+	taken, dead := make(chan struct{}), make(chan struct{})
+	defer close(dead)
+	w.exec("UPDATE agent_host_threads SET due = due * 2")
+	w.begin(w.host(unprompted, beforeBackend(func() { close(taken); <-dead })).User, "t", hosttest.Resume(waiting.Interrupts, "cancelled"))
+	receive(t, taken)
+	bank.Decide(interrupt.Metadata.ApprovalID, true)
+	w.exec("UPDATE agent_host_threads SET due = 0")
+	w.host().Await(t, "t").Want(t, "INTERRUPTED", "cancelled CANCELLED")
+	w.wantRuns(bank, 0)
+}
+
+func TestAnInterruptedRunFreesItsThreadOnceARunningCallIsUnknown(t *testing.T) {
+	w := onSQLite(t)
+	started, finish := make(chan struct{}), make(chan struct{})
+	w.bank().OnCall(func(context.Context, *bankv1.Account) error {
+		close(started)
+		<-finish
+		return connect.NewError(connect.CodeUnavailable, "dropped")
+	})
+	first := w.host()
+	w.begin(first.User, "t", script(small))
+	receive(t, started)
+	first.die()
+	other := w.host()
+	other.Ask(t, "t", nil).Suspended(t, "outcome-unknown")
+	close(finish)
+	other.Await(t, "t").Want(t, "INTERRUPTED", "outcome-unknown")
+}
+
+func TestAReplacedOwnerCannotWriteToALaterThreadOfTheSameID(t *testing.T) {
+	w := onSQLite(t)
+	bank := w.bank()
+	stalled, late := make(chan chan struct{}), make(chan error, 2)
+	h := w.host(unprompted, withLoop(func(ctx context.Context, run *agenthost.Run) error {
+		_, _ = run.Tools(ctx)
+		step, _ := run.Step(ctx, agenthost.Message{ToolCalls: small})
+		goOn := make(chan struct{})
+		stalled <- goOn
+		select {
+		case <-goOn:
+		case <-ctx.Done():
+		}
+		_, err := run.Call(ctx, step.ToolCalls[0])
+		late <- err
+		return err
+	}))
+	w.begin(h.User, "t", hosttest.Turn("Go"))
+	alices := receive(t, stalled)
+	w.exec("UPDATE agent_host_threads SET due = 0")
+	w.host().Await(t, "t").Want(t, "INTERRUPTED", "cancelled CANCELLED")
+	if deleted, err := h.DeleteThread(t.Context(), agenthost.Session{Tenant: "acme", User: "alice"}, "t"); !deleted {
+		t.Fatal(err)
+	}
+	w.begin(h.as("bob"), "t", hosttest.Turn("Go"))
+	receive(t, stalled)
+	close(alices)
+	if receive(t, late) == nil {
+		t.Error("Alice's run took Bob's thread")
+	}
+	w.wantRuns(bank, 0)
+}

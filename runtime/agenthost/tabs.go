@@ -88,13 +88,19 @@ func (s tabService) connect(ctx context.Context, request *agentv1.ConnectTabRequ
 }
 
 // disconnect leaves a tab a moment to connect again, or its whole lease if it is the host that leaves.
+// It tries until that is saved, because the host renews the lease of every tab that names it.
 func (s tabService) disconnect(ctx context.Context, t *tab) {
 	grace := min(reconnectGrace, s.limits.Lease)
 	if s.open.Err() != nil {
 		grace = s.limits.Lease
 	}
-	_, err := s.db.change(ctx, `UPDATE agent_host_tabs SET host = '', expires = $3 WHERE id = $1 AND connection = $2`, t.key, t.connection, in(grace))
-	s.report(s.life, "a tab could not be disconnected", err)
+	for {
+		_, err := s.db.change(ctx, `UPDATE agent_host_tabs SET host = '', expires = $3 WHERE id = $1 AND connection = $2`, t.key, t.connection, in(grace))
+		s.report(s.life, "a tab could not be disconnected", err)
+		if err == nil || !pause(s.open, nil, reconnectGrace) {
+			return
+		}
+	}
 }
 
 // deliver sends the pending calls that this connection has not had, or else a

@@ -3,6 +3,7 @@ package agenthost_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -500,4 +501,95 @@ func TestAPageCannotShadowAToolOfTheBackend(t *testing.T) {
 	})
 	(&pageWorld{world: w}).open(h.User, serves("Read")).Ask(t, "t", script(read)).Want(t, "RUN_FAILED")
 	w.wantRuns(bank, 0)
+}
+
+func TestABindingDoesNotFollowTheUserDuringAnAction(t *testing.T) {
+	p := withPage(onSQLite(t))
+	tab := p.open(p.host().User)
+	selects := func(ticket string) { p.want(tab.Announce(t.Context(), serves("Discard"), binds(ticket)), 0) }
+	for result, act := range map[string]func(*agentv1.TabCall){
+		"completed": func(call *agentv1.TabCall) {
+			selects("t9")
+			p.want(tab.Start(t.Context(), call, true), 0)
+			p.finish(tab, tab.Answer(call), 0)
+		},
+		"failed APPROVAL_REJECTED": func(call *agentv1.TabCall) {
+			selects("t9")
+			p.finish(tab, tab.Answer(call), 0, fails(agentv1.TabFailure_TAB_FAILURE_DECLINED))
+		},
+		"failed EXECUTION_FAILED": func(call *agentv1.TabCall) {
+			p.want(tab.Start(t.Context(), call, true), 0)
+			selects("t9")
+			p.finish(tab, tab.Answer(call), 0, fails(agentv1.TabFailure_TAB_FAILURE_REFUSED))
+		},
+	} {
+		selects("t1")
+		response := p.begin(tab.User, result, script(hosttest.Call("page_discard", `{"id":"t1"}`), closeTicket))
+		act(receive(t, tab.Calls))
+		response().Want(t, "", result, "failed UNAVAILABLE")
+		p.wantClosed()
+	}
+}
+
+func TestABindingIsWhatWasSelectedWhenTheUserAsked(t *testing.T) {
+	p := withPage(onSQLite(t))
+	asked, slow := make(chan struct{}), make(chan struct{})
+	tab := p.open(p.host(beforeBackend(func() { close(asked); <-slow })).User, binds("t1"))
+	response := p.begin(tab.User, "t", script(closeTicket))
+	receive(t, asked)
+	p.want(tab.Announce(t.Context(), binds("t9")), 0)
+	close(slow)
+	response().Want(t, "", "failed UNAVAILABLE")
+	p.wantClosed()
+}
+
+func TestAConfirmationShowsInvisibleCharacters(t *testing.T) {
+	p := withPage(onSQLite(t))
+	tab := p.open(p.host().User, serves("Discard"))
+	p.begin(tab.User, "t", script(hosttest.Call("page_discard", `{"id":"t\u202e21\u200b"}`)))
+	if shown := receive(t, tab.Calls).GetConfirmation().GetInput(); !strings.Contains(shown, `t\u202e21\u200b`) {
+		t.Errorf("the user is shown %+q", shown)
+	}
+}
+
+func TestOnlyTheThreadKeepsWhatATabWasSentAndSaid(t *testing.T) {
+	onBoth(t, func(w *world) {
+		p := withPage(w)
+		tab := p.open(p.host().User, serves("Discard"), binds("private"))
+		response := p.begin(tab.User, "t", script(hosttest.Call("page_discard", `{"id":"private"}`)))
+		call := receive(p.T, tab.Calls)
+		p.want(tab.Start(p.Context(), call, true), 0)
+		p.finish(tab, tab.Answer(call), 0)
+		response().Want(p, "", "completed")
+		var request, result []byte
+		err := p.store.DB().QueryRowContext(p.Context(), "SELECT request, result FROM agent_host_tab_calls").Scan(&request, &result)
+		if kept := string(request) + string(result); err != nil || strings.Contains(kept, "private") {
+			p.Errorf("the host keeps %s: %v", kept, err)
+		}
+		p.finish(tab, tab.Answer(call), 0)
+	})
+}
+
+// logged tells of each line of a log.
+type logged chan string
+
+func (l logged) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func TestATabThatClosesWhileTheDatabaseFailsDoesNotLiveOn(t *testing.T) {
+	t.Parallel()
+	p, log := withPage(onSQLite(t)), make(logged, 1)
+	tab := p.open(p.host(func(c *agenthost.Config) { c.Logger = slog.New(slog.NewTextHandler(log, nil)) }).User)
+	p.exec("CREATE TRIGGER outage BEFORE UPDATE OF host ON agent_host_tabs BEGIN SELECT raise(ABORT, 'down'); END")
+	tab.Close()
+	receive(t, log)
+	p.exec("DROP TRIGGER outage")
+	hosttest.Eventually(t, "the tab to be closed", func() bool {
+		return p.store.DB().QueryRowContext(t.Context(), "SELECT id FROM agent_host_tabs WHERE host = ''").Scan(new(string)) == nil
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"time"
 
 	"github.com/connect-agent/connect-agent/runtime/agent"
@@ -24,14 +23,9 @@ func (h *Host) liveTab(ctx context.Context, key string) (*tab, error) {
 	}
 	t := &tab{key: key}
 	err := h.db.each(ctx, func(rows *sql.Rows) error {
-		var registrations []byte
-		if err := rows.Scan(&t.app, &t.build, &t.connection, &registrations); err != nil {
-			return err
-		}
-		t.registry = h.builds[buildKey{t.app, t.build}]
-		return json.Unmarshal(registrations, &t.registrations)
+		return rows.Scan(&t.app, &t.build, &t.connection, fromJSON{&t.registrations})
 	}, `SELECT app, build, connection, registrations FROM agent_host_tabs WHERE id = $1 AND expires > $2`, key, in(0))
-	if err != nil || t.registry == nil {
+	if t.registry = h.builds[buildKey{t.app, t.build}]; err != nil || t.registry == nil {
 		return nil, err
 	}
 	return t, nil
@@ -52,6 +46,8 @@ type tabCall struct {
 	deadline            int64
 	answer              string
 	result              tabResult
+	// before and after have the page's registrations when the call started and finished.
+	before, after tab
 	tabRequest
 }
 
@@ -104,16 +100,11 @@ func (db *database) addTabCall(ctx context.Context, id string, page *tab, reques
 func (db *database) tabCalls(ctx context.Context, where string, args ...any) (calls []*tabCall, err error) {
 	err = db.each(ctx, func(rows *sql.Rows) error {
 		c := new(tabCall)
-		var request, result []byte
-		if err := rows.Scan(&c.id, &c.tab, &c.connection, &c.state, &c.deadline, &c.answer, &request, &result); err != nil {
-			return err
-		}
 		calls = append(calls, c)
-		if err := json.Unmarshal(request, &c.tabRequest); err != nil || result == nil {
-			return err
-		}
-		return json.Unmarshal(result, &c.result)
-	}, `SELECT id, tab, connection, state, deadline, answer, request, result FROM agent_host_tab_calls WHERE `+where, args...)
+		return rows.Scan(&c.id, &c.tab, &c.connection, &c.state, &c.deadline, &c.answer,
+			fromJSON{&c.tabRequest}, fromJSON{&c.result}, fromJSON{&c.before.registrations}, fromJSON{&c.after.registrations})
+	}, `SELECT id, tab, connection, state, deadline, answer, request, result, page_before, page_after
+		FROM agent_host_tab_calls WHERE `+where, args...)
 	return calls, err
 }
 
@@ -132,15 +123,22 @@ func (db *database) finishTabCall(ctx context.Context, c *tabCall, answer string
 	if result.Error != nil {
 		stored.Code, stored.Message = result.Error.Code, result.Error.Message
 	}
-	return db.change(ctx, `UPDATE agent_host_tab_calls SET state = 'finished', answer = $3, result = $4 WHERE id = $1 AND state = $2`,
-		c.id, string(c.state), answer, mustJSON(stored))
+	return db.change(ctx, `UPDATE agent_host_tab_calls SET state = 'finished', answer = $3, result = $4,
+		page_after = `+pageOfCall+` WHERE id = $1 AND state = $2`, c.id, string(c.state), answer, mustJSON(stored))
 }
 
-// watchTabs keeps this host's tabs alive, wakes those for which another host has
-// stored a call, and removes what is long over.
+const pageOfCall = `(SELECT t.registrations FROM agent_host_tabs t WHERE t.id = agent_host_tab_calls.tab)`
+
+// emptyTabCall leaves of a call, whose result the thread now has, only what recognizes a repeated answer.
+func (db *database) emptyTabCall(ctx context.Context, id string) error {
+	_, err := db.change(ctx, `UPDATE agent_host_tab_calls SET request = NULL, result = NULL, page_before = NULL, page_after = NULL WHERE id = $1`, id)
+	return err
+}
+
+// watchTabs keeps this host's tabs alive, and wakes those for which another host has stored a call.
 func (h *Host) watchTabs() {
 	ctx := h.open
-	var renewed, pruned time.Time
+	var renewed time.Time
 	for pause(ctx, nil, h.limits.Poll) {
 		keys, err := h.db.keys(ctx, `SELECT t.id FROM agent_host_tab_calls c JOIN agent_host_tabs t ON t.id = c.tab
 			WHERE c.state = 'pending' AND c.deadline > $2 AND t.host = $1`, h.id, in(0))
@@ -152,12 +150,6 @@ func (h *Host) watchTabs() {
 			renewed = time.Now()
 			_, err := h.db.change(ctx, `UPDATE agent_host_tabs SET expires = $2 WHERE host = $1`, h.id, in(h.limits.Lease))
 			h.report(ctx, "the tabs' leases could not be renewed", err)
-		}
-		if time.Since(pruned) > time.Hour {
-			pruned = time.Now()
-			_, tabs := h.db.change(ctx, `DELETE FROM agent_host_tabs WHERE expires < $1`, in(-time.Hour))
-			_, calls := h.db.change(ctx, `DELETE FROM agent_host_tab_calls WHERE deadline < $1`, in(-24*time.Hour))
-			h.report(ctx, "old tabs could not be removed", errors.Join(tabs, calls))
 		}
 	}
 }

@@ -35,6 +35,21 @@ type Message struct {
 	Extra json.RawMessage `json:"extra,omitempty"`
 }
 
+func (m Message) size() int {
+	n := len(m.ID) + len(m.Content) + len(m.Extra)
+	for _, tc := range m.ToolCalls {
+		n += len(tc.ID) + len(tc.Name) + len(tc.Arguments)
+	}
+	return n
+}
+
+func size(history []Message) (n int) {
+	for _, m := range history {
+		n += m.size()
+	}
+	return n
+}
+
 // ToolCall is a model's request for a tool.
 type ToolCall struct {
 	ID   string `json:"id"`
@@ -99,6 +114,7 @@ var (
 	endFailed      = &ending{"RUN_FAILED", "The assistant could not finish this turn."}
 	endRepeated    = &ending{"LOOP_GUARD", "The assistant kept repeating a call that fails, so the turn was ended."}
 	endTooLong     = &ending{"STEP_LIMIT", "The assistant took more steps than one turn may (Limits.Steps)."}
+	endFull        = &ending{"THREAD_FULL", "The thread has reached its greatest size (Limits.ThreadBytes). Begin another."}
 	endExpired     = &ending{"RUN_EXPIRED", "The run waited longer than it may (Limits.Suspension)."}
 )
 
@@ -117,12 +133,8 @@ func (db *database) thread(ctx context.Context, key string) (*thread, error) {
 func (db *database) threads(ctx context.Context, where string, args ...any) (found []*thread, err error) {
 	err = db.each(ctx, func(rows *sql.Rows) error {
 		t := new(thread)
-		var turn []byte
-		if err := rows.Scan(&t.key, &t.version, &t.state, &t.due, &t.length, &turn); err != nil {
-			return err
-		}
 		found = append(found, t)
-		return json.Unmarshal(turn, &t.turn)
+		return rows.Scan(&t.key, &t.version, &t.state, &t.due, &t.length, fromJSON{&t.turn})
 	}, `SELECT id, version, state, coalesce(due, 0), length, turn FROM agent_host_threads WHERE `+where, args...)
 	return found, err
 }
@@ -134,12 +146,8 @@ func (db *database) messages(ctx context.Context, t *thread, from int) ([]Messag
 	}
 	list := make([]Message, 0, t.length-from)
 	err := db.each(ctx, func(rows *sql.Rows) error {
-		var body sql.RawBytes
-		if err := rows.Scan(&body); err != nil {
-			return err
-		}
 		list = append(list, Message{})
-		return json.Unmarshal(body, &list[len(list)-1])
+		return rows.Scan(fromJSON{&list[len(list)-1]})
 	}, `SELECT body FROM agent_host_messages WHERE thread = $1 AND position >= $2 AND position < $3 ORDER BY position`,
 		t.key, from, t.length)
 	return list, err
@@ -151,10 +159,10 @@ func (db *database) checkpoint(ctx context.Context, t *thread) error {
 }
 
 const (
-	insertThread = `INSERT INTO agent_host_threads (id, version, state, owner, due, run_id, length, turn, checkpoint)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING`
+	insertThread = `INSERT INTO agent_host_threads (id, version, state, owner, due, run_id, length, turn, checkpoint, saved)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING`
 	updateThread = `UPDATE agent_host_threads SET version = $2, state = $3, owner = $4, due = $5, run_id = $6,
-		length = $7, turn = $8, checkpoint = $9 WHERE id = $1 AND version = $2 - CAST(1 AS bigint)`
+		length = $7, turn = $8, checkpoint = $9, saved = $10 WHERE id = $1 AND version = $2 - CAST(1 AS bigint)`
 )
 
 // save writes the next version of a head together with new messages, or returns [errFenced].
@@ -163,9 +171,10 @@ func (db *database) save(ctx context.Context, t *thread, messages ...Message) er
 	if err != nil {
 		return err
 	}
-	statement, due := updateThread, sql.NullInt64{Int64: t.due, Valid: t.state != idle}
+	statement, version, due := updateThread, t.version+1, sql.NullInt64{Int64: t.due, Valid: t.state != idle}
 	if t.version == 0 {
-		statement = insertThread
+		// Starting from the time keeps out those who read a deleted thread of the same id.
+		statement, version = insertThread, in(0)
 	}
 	var checkpoint []byte
 	if t.state == suspended {
@@ -173,14 +182,14 @@ func (db *database) save(ctx context.Context, t *thread, messages ...Message) er
 	}
 	err = db.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		won, err := metRow(tx.ExecContext(ctx, statement,
-			t.key, t.version+1, string(t.state), t.owner, due, t.RunID, t.length+len(messages), turn, checkpoint))
+			t.key, version, string(t.state), t.owner, due, t.RunID, t.length+len(messages), turn, checkpoint, in(0)))
 		if err != nil || !won {
 			return cmp.Or(err, errFenced)
 		}
 		return appendMessages(ctx, tx, t, messages)
 	})
 	if err == nil {
-		t.version, t.length = t.version+1, t.length+len(messages)
+		t.version, t.length = version, t.length+len(messages)
 	}
 	return err
 }

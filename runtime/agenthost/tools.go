@@ -22,12 +22,29 @@ type offer struct {
 	unbound bool
 }
 
-// pin is the registration behind a tool, and its bound values, when the model was
-// shown it. A call is refused if either has changed. Its JSON is a storage format.
+// pin is the registration behind a tool, and its bound values. A call is refused
+// if either has changed. Its JSON is a storage format.
 type pin struct {
 	Method       string `json:"method"`
 	Registration string `json:"registration"`
 	Bound        string `json:"bound,omitempty"`
+}
+
+func (t *turn) pin(tool string, to pin) {
+	if t.Pins == nil {
+		t.Pins = map[string]pin{}
+	}
+	t.Pins[tool] = to
+}
+
+// repin follows what the run's own action did to the page, such as selecting
+// another row. A pin that the user had made stale before the action stays so.
+func (t *turn) repin(before, after *tab) {
+	for name, pinned := range t.Pins {
+		if was, _ := before.instance(pinned.Method); was == pinned {
+			t.Pins[name], _ = after.instance(pinned.Method)
+		}
+	}
 }
 
 // Tools returns what the model may call in its next step: the backend's
@@ -121,10 +138,7 @@ func (r *Run) offerFrom(page *tab, c *pageCapability, described *agent.Descripto
 		d.Description += "\n\n" + problem
 	}
 	if _, pinned := t.Pins[d.ToolName]; c.Browser || !pinned {
-		if t.Pins == nil {
-			t.Pins = map[string]pin{}
-		}
-		t.Pins[d.ToolName] = live
+		t.pin(d.ToolName, live)
 	}
 	r.offered[d.ToolName] = &offer{Descriptor: &d, method: method}
 	return &d

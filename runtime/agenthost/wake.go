@@ -84,7 +84,11 @@ func (h *Host) attend(ctx context.Context, t *thread) {
 	} else if !t.expired(h.limits.Suspension) && !h.hasNews(ctx, t) {
 		return
 	}
-	if err := h.claim(ctx, t, continuation{}); !errors.Is(err, errFenced) {
+	history, err := h.db.messages(ctx, t, 0)
+	if err == nil {
+		err = h.claim(ctx, t, history)
+	}
+	if !errors.Is(err, errFenced) {
 		h.report(ctx, "a run could not be continued", err)
 	}
 }

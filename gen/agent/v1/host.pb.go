@@ -551,7 +551,7 @@ func (*AnnounceTabResponse) Descriptor() ([]byte, []int) {
 type StartTabCallRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	TabId string                 `protobuf:"bytes,1,opt,name=tab_id,json=tabId,proto3" json:"tab_id,omitempty"`
-	// The connection that delivered the call, which must still be the tab's.
+	// The tab's present connection.
 	ConnectionId string `protobuf:"bytes,2,opt,name=connection_id,json=connectionId,proto3" json:"connection_id,omitempty"`
 	CallId       string `protobuf:"bytes,3,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	// The user has confirmed the call.
@@ -657,7 +657,8 @@ func (*StartTabCallResponse) Descriptor() ([]byte, []int) {
 type FinishTabCallRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	TabId string                 `protobuf:"bytes,1,opt,name=tab_id,json=tabId,proto3" json:"tab_id,omitempty"`
-	// The connection that delivered the call, which may have ended since.
+	// The connection on which the call was started, which may have ended since.
+	// For a call that was not started, the present one.
 	ConnectionId   string `protobuf:"bytes,2,opt,name=connection_id,json=connectionId,proto3" json:"connection_id,omitempty"`
 	CallId         string `protobuf:"bytes,3,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	RegistrationId string `protobuf:"bytes,4,opt,name=registration_id,json=registrationId,proto3" json:"registration_id,omitempty"`

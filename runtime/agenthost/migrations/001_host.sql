@@ -9,6 +9,7 @@ CREATE TABLE agent_host_threads (
   state      text NOT NULL,
   owner      text NOT NULL,
   due        bigint,
+  saved      bigint NOT NULL,
   run_id     text NOT NULL,
   length     integer NOT NULL,
   turn       bytea NOT NULL,
@@ -36,15 +37,19 @@ CREATE TABLE agent_host_tabs (
 );
 CREATE INDEX agent_host_tabs_session ON agent_host_tabs (session);
 
--- answer is a hash of what the tab sent, and result what the model is told.
+-- answer is a hash of what the tab sent, and result what the model is told. The
+-- bytea columns are emptied once the thread has the result.
 CREATE TABLE agent_host_tab_calls (
   id         text PRIMARY KEY,
   tab        text NOT NULL,
   connection text NOT NULL,
   state      text NOT NULL,
   deadline   bigint NOT NULL,
-  request    bytea NOT NULL,
+  request    bytea,
   answer     text NOT NULL DEFAULT '',
-  result     bytea
+  result     bytea,
+  -- The tab's registrations when the call started and finished.
+  page_before bytea,
+  page_after  bytea
 );
 CREATE INDEX agent_host_tab_calls_pending ON agent_host_tab_calls (tab) WHERE state = 'pending';
