@@ -23,8 +23,9 @@ type Config struct {
 	Model model.BaseChatModel
 	// Instruction is the system message.
 	Instruction string
-	// Handlers are Eino middleware, such as its summarization. They may leave
-	// tools out and wrap calls. A call whose arguments they change is refused.
+	// Handlers are Eino middleware, such as its summarization. They may wrap
+	// calls, and take tools out of the state's ToolInfos, which then cannot be
+	// called. A call whose arguments they change is refused.
 	Handlers []adk.ChatModelAgentMiddleware
 }
 
@@ -39,12 +40,12 @@ func Loop(config Config) (agenthost.Loop, error) {
 }
 
 func (c Config) run(ctx context.Context, run *agenthost.Run) error {
-	tools := tools{run: run, handlers: c.Handlers}
+	tools := tools{run: run, handlers: c.Handlers, withheld: map[string]bool{}}
 	agent, err := adk.NewChatModelAgent(ctx, &adk.ChatModelAgentConfig{
 		Name:        "agenthost",
 		Instruction: c.Instruction,
 		Model:       c.Model,
-		Handlers:    slices.Concat([]adk.ChatModelAgentMiddleware{&lister{run: run}}, c.Handlers, []adk.ChatModelAgentMiddleware{&recorder{run: run}}),
+		Handlers:    slices.Concat([]adk.ChatModelAgentMiddleware{&lister{tools: tools}}, c.Handlers, []adk.ChatModelAgentMiddleware{&recorder{tools: tools}}),
 		// Eino fixes its tools when it starts, and a page's change from step to step.
 		ToolsConfig: adk.ToolsConfig{ToolsNodeConfig: compose.ToolsNodeConfig{
 			Tools: []tool.BaseTool{tools}, UnknownToolsHandler: tools.call, ExecuteSequentially: true,

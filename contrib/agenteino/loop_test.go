@@ -240,3 +240,22 @@ func TestAFailedTurnLeavesAThreadThatGoesOn(t *testing.T) {
 	alice.Ask(t, "t", hosttest.Script(read)).Want(t, "", invalid, invalid, invalid, "completed")
 	m.lastInput(t)
 }
+
+// withholder keeps transfers from the model.
+type withholder struct {
+	adk.BaseChatModelAgentMiddleware
+}
+
+func (*withholder) BeforeModelRewriteState(ctx context.Context, state *adk.ChatModelAgentState, _ *adk.ModelContext) (context.Context, *adk.ChatModelAgentState, error) {
+	state.ToolInfos = slices.DeleteFunc(state.ToolInfos, func(info *schema.ToolInfo) bool { return info.Name == "bank_transfer" })
+	return ctx, state, nil
+}
+
+func TestAToolThatAHandlerLeftOutDoesNotRun(t *testing.T) {
+	bank, m := fixture.New(t), new(scripted)
+	alice, _ := serve(t, bank, m, new(withholder))
+	alice.Ask(t, "t", hosttest.Script(slices.Concat(read, small))).Want(t, "", "completed", "cancelled CANCELLED")
+	if input := m.lastInput(t); !strings.Contains(input[4].Content, "CAPABILITY_NOT_FOUND") || len(bank.Runs()) != 1 {
+		t.Errorf("%d calls ran, and the model was given %v", len(bank.Runs()), input)
+	}
+}

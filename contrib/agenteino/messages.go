@@ -16,7 +16,7 @@ import (
 // recorder streams the model's text to the user, and saves each step before its tools run.
 type recorder struct {
 	adk.BaseChatModelAgentMiddleware
-	run *agenthost.Run
+	tools
 }
 
 func (r *recorder) WrapModel(_ context.Context, m model.BaseChatModel, _ *adk.ModelContext) (model.BaseChatModel, error) {
@@ -40,6 +40,9 @@ func (s speaker) Stream(ctx context.Context, input []*schema.Message, options ..
 }
 
 func (r *recorder) AfterModelRewriteState(ctx context.Context, state *adk.ChatModelAgentState, _ *adk.ModelContext) (context.Context, *adk.ChatModelAgentState, error) {
+	for _, shown := range state.ToolInfos {
+		delete(r.withheld, shown.Name)
+	}
 	last := &state.Messages[len(state.Messages)-1]
 	step, err := fromEino(*last)
 	if err == nil {

@@ -13,13 +13,14 @@ import (
 	"github.com/cloudwego/eino/schema"
 	"github.com/eino-contrib/jsonschema"
 
+	"github.com/connect-agent/connect-agent/runtime/agent"
 	"github.com/connect-agent/connect-agent/runtime/agenthost"
 )
 
 // lister gives the model the run's tools before each step.
 type lister struct {
 	adk.BaseChatModelAgentMiddleware
-	run *agenthost.Run
+	tools
 }
 
 func (l *lister) BeforeModelRewriteState(ctx context.Context, state *adk.ChatModelAgentState, _ *adk.ModelContext) (context.Context, *adk.ChatModelAgentState, error) {
@@ -29,6 +30,7 @@ func (l *lister) BeforeModelRewriteState(ctx context.Context, state *adk.ChatMod
 	}
 	state.ToolInfos = make([]*schema.ToolInfo, len(descriptors))
 	for i, d := range descriptors {
+		l.withheld[d.ToolName] = true
 		input := new(jsonschema.Schema)
 		if err := json.Unmarshal(d.InputSchema, input); err != nil {
 			return nil, nil, fmt.Errorf("agenteino: the schema of %s: %w", d.ToolName, err)
@@ -43,6 +45,8 @@ func (l *lister) BeforeModelRewriteState(ctx context.Context, state *adk.ChatMod
 type tools struct {
 	run      *agenthost.Run
 	handlers []adk.ChatModelAgentMiddleware
+	// withheld has the host's tools that the handlers kept from the model in this step.
+	withheld map[string]bool
 }
 
 const placeholder = "agenthost.tools"
@@ -70,6 +74,9 @@ func (t tools) call(ctx context.Context, name, arguments string) (result string,
 }
 
 func (t tools) invoke(ctx context.Context, name, arguments string) (string, error) {
+	if t.withheld[name] {
+		return string(agent.Refusal(&agent.Error{Code: agent.CodeNotFound, Message: "There is no such capability."}).JSON()), nil
+	}
 	result, err := t.run.Call(ctx, agenthost.ToolCall{ID: compose.GetToolCallID(ctx), Name: name, Arguments: arguments})
 	if errors.Is(err, agenthost.ErrSuspended) {
 		return "", tool.Interrupt(ctx, err.Error())
