@@ -58,6 +58,29 @@ func TestThreeFlows(t *testing.T) {
 	s.wantPayments(1)
 }
 
+func TestTheUserConfirmsEachCallThatReplacesTheirNotes(t *testing.T) {
+	w := launched(t).invoices("alice", "notes")
+	wantNotes := func(want string) {
+		t.Helper()
+		if got := perform(w, chromedp.Evaluate[string](`document.querySelector("#notes").value`)); got != want {
+			t.Fatalf("the notes are %q, want %q", got, want)
+		}
+	}
+	w.do(chromedp.SendKeys(chromedp.CSS("#notes"), "Mine"))
+	w.say("Note: <img src=x>")
+	w.until(`JSON.parse(document.querySelector("dialog[open] pre")?.textContent ?? "{}").text === "<img src=x>"`)
+	w.screenshot("confirmation")
+	wantNotes("Mine")
+	w.click("[value=allow]")
+	w.hear("It is in your notes.")
+	wantNotes("<img src=x>")
+
+	w.click("#note")
+	w.click("[value=decline]")
+	w.hear("The user declined.")
+	wantNotes("<img src=x>")
+}
+
 func TestStockClientCompletesARunWithAnInterrupt(t *testing.T) {
 	node, script := testenv.Program(t, "node"), "../../web/test/agui-client.mjs"
 	for _, needed := range []string{script, "../../web/node_modules/@ag-ui/client"} {

@@ -62,6 +62,10 @@ func plan(request string) *schema.Message {
 	words, id := strings.ToLower(request), strings.ToUpper(invoiceID.FindString(request))
 	named := fmt.Sprintf(`{"invoice_id":%q}`, id)
 	switch {
+	case strings.HasPrefix(words, "note:"):
+		_, text, _ := strings.Cut(request, ":")
+		arguments, _ := json.Marshal(map[string]string{"text": strings.TrimSpace(text)}) // Strings always encode.
+		return schema.AssistantMessage("", []schema.ToolCall{call("page_write_notes", string(arguments))})
 	case strings.Contains(words, "pay") && id != "":
 		// The invoice is a bound field, so this is refused: only the page says which one is paid.
 		return schema.AssistantMessage("I will try to name the invoice myself.", []schema.ToolCall{call("invoices_pay", named)})
@@ -73,8 +77,8 @@ func plan(request string) *schema.Message {
 	case id != "":
 		return schema.AssistantMessage("", []schema.ToolCall{call("invoices_get", named)})
 	}
-	return schema.AssistantMessage("I am a scripted model, and know three things: to read an invoice by its number, "+
-		"to highlight one, and to pay the one that is selected.", nil)
+	return schema.AssistantMessage("I am a scripted model, and know four things: to read an invoice by its number, "+
+		"to highlight one, to pay the one that is selected, and to write down what follows “Note:”.", nil)
 }
 
 // tell puts the result of a tool into a sentence.
@@ -107,6 +111,8 @@ func tell(m *schema.Message) (string, error) {
 		return fmt.Sprintf("%s is from %s (%s). Its %s is paid.", v.ID, v.Vendor, v.Summary, amount), nil
 	case m.ToolName == "invoices_get":
 		return fmt.Sprintf("%s is from %s (%s). %s is due on %s.", v.ID, v.Vendor, v.Summary, amount, v.Due), nil
+	case m.ToolName == "page_write_notes":
+		return "It is in your notes.", nil
 	case m.ToolName == "page_highlight":
 		return "I have highlighted its row.", nil
 	}

@@ -2,7 +2,7 @@ import { create, type DescMessage, type JsonObject, type MessageInitShape, toJso
 
 /**
  * Writes the fields that were given, as the JSON object of a binding. False and 0
- * are values. Undefined and "" are left out, so that the backend refuses the call.
+ * are values. Undefined, null and "" are left out, so that the backend refuses the call.
  */
 export function boundJson<I extends DescMessage>(schema: I, values: MessageInitShape<I>): string {
   const json = toJson(schema, create(schema, values), { useProtoFieldName: true, alwaysEmitImplicit: true });
@@ -10,7 +10,7 @@ export function boundJson<I extends DescMessage>(schema: I, values: MessageInitS
   const bound: JsonObject = {};
   for (const field of schema.fields) {
     const value = (json as JsonObject)[field.name];
-    if (value !== undefined && value !== "" && given[(field.oneof ?? field).localName] !== undefined) {
+    if (value !== undefined && value !== "" && given[(field.oneof ?? field).localName] != null) {
       bound[field.name] = value;
     }
   }

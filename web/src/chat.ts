@@ -32,6 +32,9 @@ export class ChatError extends Error {
   }
 }
 
+/** The statuses with which a proxy puts a request off. */
+const tryLater = [408, 429];
+
 interface Request {
   messages?: Message[];
   resume?: { interruptId: string; status: "cancelled" }[];
@@ -44,6 +47,7 @@ interface Request {
 export class Chat {
   readonly #options: ChatOptions;
   #state: ChatState = { messages: [], status: "running", interrupts: [] };
+  readonly #life = new AbortController();
   #following = new AbortController();
 
   constructor(options: ChatOptions) {
@@ -71,20 +75,23 @@ export class Chat {
   }
 
   /** Stops waiting for the interrupts: an approval is withdrawn, and the model is told. */
-  cancel(): Promise<boolean> {
+  async cancel(): Promise<boolean> {
+    if (this.#state.status !== "suspended") {
+      return false;
+    }
     return this.#follow({ resume: this.#state.interrupts.map(({ id }) => ({ interruptId: id, status: "cancelled" })) });
   }
 
   /** Stops following. A run goes on without its client. */
   close(): void {
-    this.#following.abort();
+    this.#life.abort();
   }
 
   /** Sends a request until the host takes or refuses it, and then follows the thread until it is idle. */
   #follow(first: Request): Promise<boolean> {
     this.#following.abort();
     this.#following = new AbortController();
-    const { signal } = this.#following;
+    const signal = AbortSignal.any([this.#life.signal, this.#following.signal]);
     return new Promise((resolve) => {
       let request = first;
       let failures = 0;
@@ -110,13 +117,13 @@ export class Chat {
   async #stream(request: Request, parent: AbortSignal, answered: (taken: boolean) => void): Promise<boolean> {
     const { transport, threadId, tab } = this.#options;
     const { signal, alive, stop } = watchdog(parent);
-    const forwardedProps = { tabId: tab?.id, wait: this.#state.status === "suspended" };
+    const forwardedProps = { tabId: tab?.id, wait: true };
     try {
       const response = await transport.chat(
         { threadId, runId: randomId(), messages: [], forwardedProps, ...request },
         signal,
       );
-      if (response.status >= 400 && response.status < 500) {
+      if (response.status >= 400 && response.status < 500 && !tryLater.includes(response.status)) {
         const refusal = await response.json().catch(() => ({ code: "REFUSED", message: `HTTP ${response.status}` }));
         // A run that another tab began is followed.
         const status = refusal.code === "THREAD_BUSY" ? "running" : "idle";
@@ -130,6 +137,9 @@ export class Chat {
       answered(true);
       for await (const event of read(response.body, alive)) {
         signal.throwIfAborted();
+        if (event.type === "CUSTOM") {
+          this.#set({ status: "suspended", interrupts: event.value.interrupts, error: undefined });
+        }
         if (event.type === "RUN_FINISHED") {
           const { interrupts = [] } = event.outcome;
           this.#set({ status: interrupts.length > 0 ? "suspended" : "idle", interrupts, error: undefined });

@@ -28,6 +28,7 @@ export type ChatEvent =
   | { type: "TOOL_CALL_START"; toolCallId: string; toolCallName: string; parentMessageId: string }
   | { type: "TOOL_CALL_ARGS"; toolCallId: string; delta: string }
   | { type: "TOOL_CALL_RESULT"; messageId: string; toolCallId: string; content: string }
+  | { type: "CUSTOM"; name: "waiting"; value: { interrupts: Interrupt[] } }
   | { type: "RUN_FINISHED"; outcome: { interrupts?: Interrupt[] } }
   | { type: "RUN_ERROR"; code: string; message: string };
 

@@ -34,7 +34,7 @@ export interface Registration {
 }
 
 export interface Binding<I extends DescMessage> {
-  /** Replaces the values and the state. */
+  /** Replaces the values and the state. If a value does not fit its field, it throws and nothing is bound. */
   update(values: MessageInitShape<I>, state?: State): void;
   unregister(): void;
 }
@@ -92,7 +92,11 @@ export class Tab {
   ): Binding<I> {
     const schema: I = method.input;
     const { change, unregister } = this.#mount(method, { state, bound: boundJson(schema, values) });
-    return { update: (values, state = {}) => change({ state, bound: boundJson(schema, values) }), unregister };
+    const update: Binding<I>["update"] = (values, state = {}) => {
+      change({ state, bound: "{}" }); // If the new values throw, the old ones must not stay.
+      change({ bound: boundJson(schema, values) });
+    };
+    return { update, unregister };
   }
 
   /** Resolves once the host knows the page as it is now. It rejects if that takes 10 s, or the tab is closed. */

@@ -75,6 +75,31 @@ test("a message is sent again under its id until a host takes it, and the run is
   assert.equal(chat.state.error.code, "INTERRUPTED");
 });
 
+test("a waiting chat shows what the run waits for now", async (t) => {
+  const later = { ...interrupt, id: "later" };
+  const waiting = { type: "CUSTOM", name: "waiting", value: { interrupts: [later] } };
+  const { chat } = await open(t, events(snapshot(user), finished([interrupt])), events(snapshot(user), waiting));
+  await chat.send("Pay");
+  await until(() => chat.state.interrupts[0]?.id === "later");
+  assert.equal(chat.state.status, "suspended");
+});
+
+test("a message outlasts a proxy's 429, and a cancel that has nothing to cancel", async (t) => {
+  const { chat } = await open(t, new Response(null, { status: 429 }), events(snapshot(user), finished()));
+  const sent = chat.send("Pay");
+  await null;
+  await null;
+  assert.equal(await chat.cancel(), false);
+  assert.equal(await sent, true);
+});
+
+test("a closed chat sends nothing", async (t) => {
+  const { chat, requests } = await open(t, events(snapshot(user), finished()));
+  const sent = chat.send("Pay");
+  chat.close();
+  assert.deepEqual([await sent, requests.length], [false, 1]);
+});
+
 test("a refusal is shown and not repeated", async (t) => {
   const { chat, requests } = await open(t, Response.json({ code: "FORBIDDEN", message: "No." }, { status: 403 }));
   assert.equal(await chat.send("Pay"), false);

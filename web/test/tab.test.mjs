@@ -43,7 +43,16 @@ test("a binding sends the fields that were given, and leaves out a missing value
     amount_cents: "1152921504606846976",
     urgent: false,
   });
-  binding.update({ invoiceId: "", amountCents: undefined });
+  binding.update({ invoiceId: "", amountCents: undefined, urgent: null });
+  await tab.synced();
+  assert.equal(host.live[0].bound, "{}");
+});
+
+test("values that cannot be sent do not leave the earlier ones bound", async (t) => {
+  const { host, tab } = connect(t);
+  const binding = tab.bind(Backend.method.pay, { invoiceId: "i1", amountCents: 1n });
+  await tab.synced();
+  assert.throws(() => binding.update({ invoiceId: "i2", amountCents: 12.5 }));
   await tab.synced();
   assert.equal(host.live[0].bound, "{}");
 });

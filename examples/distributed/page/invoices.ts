@@ -23,6 +23,10 @@ export function mountInvoices(transport: Transport, tab: Tab): () => Promise<voi
     render();
     return {};
   });
+  tab.register(PageService.method.writeNotes, ({ text }) => {
+    byId<HTMLTextAreaElement>("notes").value = text;
+    return {};
+  });
   const payment = tab.bind(InvoiceService.method.pay, {}, { unavailable: "The invoices are loading." });
 
   function bindPayment(invoice: Invoice | undefined) {

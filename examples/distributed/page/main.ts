@@ -1,4 +1,5 @@
 import { createTransport, Tab } from "@connect-agent/web";
+import { confirm } from "./confirm.js";
 import { mountCopilot } from "./copilot.js";
 import { byId } from "./dom.js";
 import { mountInvoices } from "./invoices.js";
@@ -17,7 +18,7 @@ const transport = createTransport({
     return fetch(input, { ...init, headers });
   },
 });
-const tab = new Tab({ transport, app: "invoices", build: "1" });
+const tab = new Tab({ transport, app: "invoices", build: "1", confirm });
 
 const refresh = mountInvoices(transport, tab);
 mountCopilot(transport, tab, refresh);

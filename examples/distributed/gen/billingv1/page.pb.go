@@ -184,6 +184,86 @@ func (*HighlightResponse) Descriptor() ([]byte, []int) {
 	return file_billing_v1_page_proto_rawDescGZIP(), []int{3}
 }
 
+type WriteNotesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteNotesRequest) Reset() {
+	*x = WriteNotesRequest{}
+	mi := &file_billing_v1_page_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteNotesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteNotesRequest) ProtoMessage() {}
+
+func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_billing_v1_page_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteNotesRequest.ProtoReflect.Descriptor instead.
+func (*WriteNotesRequest) Descriptor() ([]byte, []int) {
+	return file_billing_v1_page_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *WriteNotesRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+type WriteNotesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteNotesResponse) Reset() {
+	*x = WriteNotesResponse{}
+	mi := &file_billing_v1_page_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteNotesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteNotesResponse) ProtoMessage() {}
+
+func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_billing_v1_page_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteNotesResponse.ProtoReflect.Descriptor instead.
+func (*WriteNotesResponse) Descriptor() ([]byte, []int) {
+	return file_billing_v1_page_proto_rawDescGZIP(), []int{5}
+}
+
 var File_billing_v1_page_proto protoreflect.FileDescriptor
 
 const file_billing_v1_page_proto_rawDesc = "" +
@@ -197,10 +277,15 @@ const file_billing_v1_page_proto_rawDesc = "" +
 	"\x10HighlightRequest\x12\x1d\n" +
 	"\n" +
 	"invoice_id\x18\x01 \x01(\tR\tinvoiceId\"\x13\n" +
-	"\x11HighlightResponse2\xcc\x01\n" +
+	"\x11HighlightResponse\"'\n" +
+	"\x11WriteNotesRequest\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"\x14\n" +
+	"\x12WriteNotesResponse2\xe3\x02\n" +
 	"\vPageService\x12^\n" +
 	"\fGetSelection\x12\x1f.billing.v1.GetSelectionRequest\x1a .billing.v1.GetSelectionResponse\"\v\xc2\xf4\x1b\a \x02(\x012\x01\x02\x12U\n" +
-	"\tHighlight\x12\x1c.billing.v1.HighlightRequest\x1a\x1d.billing.v1.HighlightResponse\"\v\xc2\xf4\x1b\a \x03(\x012\x01\x02\x1a\x06\xd2\xf4\x1b\x02\x18\x01BKZIgithub.com/connect-agent/connect-agent/examples/distributed/gen/billingv1b\x06proto3"
+	"\tHighlight\x12\x1c.billing.v1.HighlightRequest\x1a\x1d.billing.v1.HighlightResponse\"\v\xc2\xf4\x1b\a \x03(\x012\x01\x02\x12\x94\x01\n" +
+	"\n" +
+	"WriteNotes\x12\x1d.billing.v1.WriteNotesRequest\x1a\x1e.billing.v1.WriteNotesResponse\"G\xc2\xf4\x1bC\x1a\x12Replace your notes \x03(\x022\x01\x02:&\b\x01\"\"What you have typed there is lost.\x1a\x06\xd2\xf4\x1b\x02\x18\x01BKZIgithub.com/connect-agent/connect-agent/examples/distributed/gen/billingv1b\x06proto3"
 
 var (
 	file_billing_v1_page_proto_rawDescOnce sync.Once
@@ -214,20 +299,24 @@ func file_billing_v1_page_proto_rawDescGZIP() []byte {
 	return file_billing_v1_page_proto_rawDescData
 }
 
-var file_billing_v1_page_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_billing_v1_page_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_billing_v1_page_proto_goTypes = []any{
 	(*GetSelectionRequest)(nil),  // 0: billing.v1.GetSelectionRequest
 	(*GetSelectionResponse)(nil), // 1: billing.v1.GetSelectionResponse
 	(*HighlightRequest)(nil),     // 2: billing.v1.HighlightRequest
 	(*HighlightResponse)(nil),    // 3: billing.v1.HighlightResponse
+	(*WriteNotesRequest)(nil),    // 4: billing.v1.WriteNotesRequest
+	(*WriteNotesResponse)(nil),   // 5: billing.v1.WriteNotesResponse
 }
 var file_billing_v1_page_proto_depIdxs = []int32{
 	0, // 0: billing.v1.PageService.GetSelection:input_type -> billing.v1.GetSelectionRequest
 	2, // 1: billing.v1.PageService.Highlight:input_type -> billing.v1.HighlightRequest
-	1, // 2: billing.v1.PageService.GetSelection:output_type -> billing.v1.GetSelectionResponse
-	3, // 3: billing.v1.PageService.Highlight:output_type -> billing.v1.HighlightResponse
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
+	4, // 2: billing.v1.PageService.WriteNotes:input_type -> billing.v1.WriteNotesRequest
+	1, // 3: billing.v1.PageService.GetSelection:output_type -> billing.v1.GetSelectionResponse
+	3, // 4: billing.v1.PageService.Highlight:output_type -> billing.v1.HighlightResponse
+	5, // 5: billing.v1.PageService.WriteNotes:output_type -> billing.v1.WriteNotesResponse
+	3, // [3:6] is the sub-list for method output_type
+	0, // [0:3] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -244,7 +333,7 @@ func file_billing_v1_page_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_billing_v1_page_proto_rawDesc), len(file_billing_v1_page_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,9 +24,13 @@ var PageServiceGetSelection = agent.Method[*billingv1.GetSelectionRequest, *bill
 // PageServiceHighlight is the capability page.highlight.
 var PageServiceHighlight = agent.Method[*billingv1.HighlightRequest, *billingv1.HighlightResponse]{ID: "page.highlight"}
 
+// PageServiceWriteNotes is the capability page.write_notes.
+var PageServiceWriteNotes = agent.Method[*billingv1.WriteNotesRequest, *billingv1.WriteNotesResponse]{ID: "page.write_notes"}
+
 var file_billing_v1_page_proto_comments = map[protoreflect.FullName]string{
 	"billing.v1.GetSelectionResponse.invoice_id": "Empty if nothing is selected.",
 	"billing.v1.HighlightRequest.invoice_id":     "As in INV-1001.",
 	"billing.v1.PageService.GetSelection":        "Read which invoice is selected on the page.",
 	"billing.v1.PageService.Highlight":           "Highlight the row of an invoice, to draw the user's eye to it.",
+	"billing.v1.PageService.WriteNotes":          "Replace the text in the user's notes.",
 }

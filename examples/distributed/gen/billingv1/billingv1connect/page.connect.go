@@ -28,6 +28,8 @@ const (
 	PageServiceGetSelectionProcedure = "/billing.v1.PageService/GetSelection"
 	// PageServiceHighlightProcedure is the procedure name of the PageService's Highlight RPC.
 	PageServiceHighlightProcedure = "/billing.v1.PageService/Highlight"
+	// PageServiceWriteNotesProcedure is the procedure name of the PageService's WriteNotes RPC.
+	PageServiceWriteNotesProcedure = "/billing.v1.PageService/WriteNotes"
 )
 
 var (
@@ -45,6 +47,13 @@ var (
 			Procedure:  PageServiceHighlightProcedure,
 		}
 	})
+	pageServiceWriteNotesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     billingv1.File_billing_v1_page_proto.Services().ByName("PageService").Methods().ByName("WriteNotes"),
+			Procedure:  PageServiceWriteNotesProcedure,
+		}
+	})
 )
 
 // PageServiceClient is a client for the billing.v1.PageService service.
@@ -53,6 +62,8 @@ type PageServiceClient interface {
 	GetSelection(context.Context, *billingv1.GetSelectionRequest) (*billingv1.GetSelectionResponse, error)
 	// Highlight the row of an invoice, to draw the user's eye to it.
 	Highlight(context.Context, *billingv1.HighlightRequest) (*billingv1.HighlightResponse, error)
+	// Replace the text in the user's notes.
+	WriteNotes(context.Context, *billingv1.WriteNotesRequest) (*billingv1.WriteNotesResponse, error)
 }
 
 // NewPageServiceClient constructs a client for the billing.v1.PageService service. Multiple service
@@ -67,6 +78,8 @@ type PageServiceHandler interface {
 	GetSelection(context.Context, *billingv1.GetSelectionRequest) (*billingv1.GetSelectionResponse, error)
 	// Highlight the row of an invoice, to draw the user's eye to it.
 	Highlight(context.Context, *billingv1.HighlightRequest) (*billingv1.HighlightResponse, error)
+	// Replace the text in the user's notes.
+	WriteNotes(context.Context, *billingv1.WriteNotesRequest) (*billingv1.WriteNotesResponse, error)
 }
 
 // RegisterPageServiceHandler registers svc as the billing.v1.PageService implementation on server.
@@ -75,6 +88,7 @@ func RegisterPageServiceHandler(server *connect.Server, svc PageServiceHandler) 
 	server.Register(
 		connect.Method{Spec: pageServiceGetSelectionSpec(), Handler: adapter.getSelection},
 		connect.Method{Spec: pageServiceHighlightSpec(), Handler: adapter.highlight},
+		connect.Method{Spec: pageServiceWriteNotesSpec(), Handler: adapter.writeNotes},
 	)
 }
 
@@ -87,6 +101,10 @@ func (UnimplementedPageServiceHandler) GetSelection(context.Context, *billingv1.
 
 func (UnimplementedPageServiceHandler) Highlight(context.Context, *billingv1.HighlightRequest) (*billingv1.HighlightResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "billing.v1.PageService.Highlight is not implemented")
+}
+
+func (UnimplementedPageServiceHandler) WriteNotes(context.Context, *billingv1.WriteNotesRequest) (*billingv1.WriteNotesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "billing.v1.PageService.WriteNotes is not implemented")
 }
 
 type pageServiceClient struct {
@@ -104,6 +122,14 @@ func (c *pageServiceClient) GetSelection(ctx context.Context, req *billingv1.Get
 func (c *pageServiceClient) Highlight(ctx context.Context, req *billingv1.HighlightRequest) (*billingv1.HighlightResponse, error) {
 	var res billingv1.HighlightResponse
 	if err := c.client.CallUnary(ctx, pageServiceHighlightSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *pageServiceClient) WriteNotes(ctx context.Context, req *billingv1.WriteNotesRequest) (*billingv1.WriteNotesResponse, error) {
+	var res billingv1.WriteNotesResponse
+	if err := c.client.CallUnary(ctx, pageServiceWriteNotesSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -129,6 +155,18 @@ func (h pageServiceHandler) highlight(ctx context.Context, _ connect.Spec, strea
 		return err
 	}
 	res, err := h.svc.Highlight(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h pageServiceHandler) writeNotes(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req billingv1.WriteNotesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.WriteNotes(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -262,7 +262,7 @@ export type StartTabCallRequest = Message<"agent.v1.StartTabCallRequest"> & {
   tabId: string;
 
   /**
-   * The connection that delivered the call, which must still be the tab's.
+   * The tab's present connection.
    *
    * @generated from field: string connection_id = 2;
    */
@@ -311,7 +311,8 @@ export type FinishTabCallRequest = Message<"agent.v1.FinishTabCallRequest"> & {
   tabId: string;
 
   /**
-   * The connection that delivered the call, which may have ended since.
+   * The connection on which the call was started, which may have ended since.
+   * For a call that was not started, the present one.
    *
    * @generated from field: string connection_id = 2;
    */

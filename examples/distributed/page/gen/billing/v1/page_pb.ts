@@ -11,7 +11,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file billing/v1/page.proto.
  */
 export const file_billing_v1_page: GenFile = /*@__PURE__*/
-  fileDesc("ChViaWxsaW5nL3YxL3BhZ2UucHJvdG8SCmJpbGxpbmcudjEiFQoTR2V0U2VsZWN0aW9uUmVxdWVzdCIqChRHZXRTZWxlY3Rpb25SZXNwb25zZRISCgppbnZvaWNlX2lkGAEgASgJIiYKEEhpZ2hsaWdodFJlcXVlc3QSEgoKaW52b2ljZV9pZBgBIAEoCSITChFIaWdobGlnaHRSZXNwb25zZTLMAQoLUGFnZVNlcnZpY2USXgoMR2V0U2VsZWN0aW9uEh8uYmlsbGluZy52MS5HZXRTZWxlY3Rpb25SZXF1ZXN0GiAuYmlsbGluZy52MS5HZXRTZWxlY3Rpb25SZXNwb25zZSILwvQbByACKAEyAQISVQoJSGlnaGxpZ2h0EhwuYmlsbGluZy52MS5IaWdobGlnaHRSZXF1ZXN0Gh0uYmlsbGluZy52MS5IaWdobGlnaHRSZXNwb25zZSILwvQbByADKAEyAQIaBtL0GwIYAUJLWklnaXRodWIuY29tL2Nvbm5lY3QtYWdlbnQvY29ubmVjdC1hZ2VudC9leGFtcGxlcy9kaXN0cmlidXRlZC9nZW4vYmlsbGluZ3YxYgZwcm90bzM", [file_agent_v1_agent]);
+  fileDesc("ChViaWxsaW5nL3YxL3BhZ2UucHJvdG8SCmJpbGxpbmcudjEiFQoTR2V0U2VsZWN0aW9uUmVxdWVzdCIqChRHZXRTZWxlY3Rpb25SZXNwb25zZRISCgppbnZvaWNlX2lkGAEgASgJIiYKEEhpZ2hsaWdodFJlcXVlc3QSEgoKaW52b2ljZV9pZBgBIAEoCSITChFIaWdobGlnaHRSZXNwb25zZSIhChFXcml0ZU5vdGVzUmVxdWVzdBIMCgR0ZXh0GAEgASgJIhQKEldyaXRlTm90ZXNSZXNwb25zZTLjAgoLUGFnZVNlcnZpY2USXgoMR2V0U2VsZWN0aW9uEh8uYmlsbGluZy52MS5HZXRTZWxlY3Rpb25SZXF1ZXN0GiAuYmlsbGluZy52MS5HZXRTZWxlY3Rpb25SZXNwb25zZSILwvQbByACKAEyAQISVQoJSGlnaGxpZ2h0EhwuYmlsbGluZy52MS5IaWdobGlnaHRSZXF1ZXN0Gh0uYmlsbGluZy52MS5IaWdobGlnaHRSZXNwb25zZSILwvQbByADKAEyAQISlAEKCldyaXRlTm90ZXMSHS5iaWxsaW5nLnYxLldyaXRlTm90ZXNSZXF1ZXN0Gh4uYmlsbGluZy52MS5Xcml0ZU5vdGVzUmVzcG9uc2UiR8L0G0MaElJlcGxhY2UgeW91ciBub3RlcyADKAIyAQI6JggBIiJXaGF0IHlvdSBoYXZlIHR5cGVkIHRoZXJlIGlzIGxvc3QuGgbS9BsCGAFCS1pJZ2l0aHViLmNvbS9jb25uZWN0LWFnZW50L2Nvbm5lY3QtYWdlbnQvZXhhbXBsZXMvZGlzdHJpYnV0ZWQvZ2VuL2JpbGxpbmd2MWIGcHJvdG8z", [file_agent_v1_agent]);
 
 /**
  * @generated from message billing.v1.GetSelectionRequest
@@ -78,6 +78,36 @@ export const HighlightResponseSchema: GenMessage<HighlightResponse> = /*@__PURE_
   messageDesc(file_billing_v1_page, 3);
 
 /**
+ * @generated from message billing.v1.WriteNotesRequest
+ */
+export type WriteNotesRequest = Message<"billing.v1.WriteNotesRequest"> & {
+  /**
+   * @generated from field: string text = 1;
+   */
+  text: string;
+};
+
+/**
+ * Describes the message billing.v1.WriteNotesRequest.
+ * Use `create(WriteNotesRequestSchema)` to create a new message.
+ */
+export const WriteNotesRequestSchema: GenMessage<WriteNotesRequest> = /*@__PURE__*/
+  messageDesc(file_billing_v1_page, 4);
+
+/**
+ * @generated from message billing.v1.WriteNotesResponse
+ */
+export type WriteNotesResponse = Message<"billing.v1.WriteNotesResponse"> & {
+};
+
+/**
+ * Describes the message billing.v1.WriteNotesResponse.
+ * Use `create(WriteNotesResponseSchema)` to create a new message.
+ */
+export const WriteNotesResponseSchema: GenMessage<WriteNotesResponse> = /*@__PURE__*/
+  messageDesc(file_billing_v1_page, 5);
+
+/**
  * What the invoice page offers. These RPCs run in the user's tab.
  *
  * @generated from service billing.v1.PageService
@@ -102,6 +132,16 @@ export const PageService: GenService<{
     methodKind: "unary";
     input: typeof HighlightRequestSchema;
     output: typeof HighlightResponseSchema;
+  },
+  /**
+   * Replace the text in the user's notes.
+   *
+   * @generated from rpc billing.v1.PageService.WriteNotes
+   */
+  writeNotes: {
+    methodKind: "unary";
+    input: typeof WriteNotesRequestSchema;
+    output: typeof WriteNotesResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_billing_v1_page, 0);
