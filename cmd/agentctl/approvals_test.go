@@ -24,7 +24,7 @@ func TestAnApproverSeesTheExactInputAsText(t *testing.T) {
 	alice.do("call", "bank.transfer", string(arguments)).expect(t, 3)
 	id := manager.awaited()
 
-	alice.do("approvals", "approve", id).expect(t, exitRefused, "UNAUTHENTICATED")
+	alice.do("approvals", "approve", id).expect(t, exitRefused, "UNAUTHENTICATED", "AGENTCTL_TOKEN")
 	for _, args := range [][]string{
 		{"approvals", "list"}, {"approvals", "list", "--json"}, {"approvals", "show", id},
 		{"approvals", "approve", id, "--comment", "fine \u202e"}, {"approvals", "show", id, "--json"},
@@ -101,4 +101,22 @@ func TestAnOperatorResolvesByTheIDThatTheModelGot(t *testing.T) {
 	bob.do(transfer...).expect(t, 1, "had no effect")
 	alice.do(transfer...).expect(t, 6, "had its effect")
 	manager.do("audit", "--invocation", "run-1", "--actor", "alice").expect(t, 0, "running", "unknown", "completed", "manager")
+}
+
+func TestSuggestedFlagsCanBePasted(t *testing.T) {
+	bank := fixture.New(t)
+	alice, manager := serveBank(t, bank)
+	bank.OnCall(func(context.Context, *bankv1.Account) error { return errors.New("the line dropped") })
+	alice.do("call", "bank.transfer", smallTransfer, "--id", "run 1").expect(t, 4, "--id 'run 1'")
+	actor := agent.Actor{ID: "auth0|o'neil", Tenant: "acme"}
+	bank.Runtime.As(actor).Invoke(t.Context(), agent.SurfaceCLI, agent.Call{ID: "run 1", Capability: "bank.transfer", Arguments: []byte(largeTransfer)})
+	manager.do("invocations", "show", "run 1").expect(t, exitRefused, `--actor 'auth0|o'\''neil' --surface cli`)
+}
+
+func TestADecisionInDoubtIsNoRefusal(t *testing.T) {
+	bank := fixture.New(t)
+	_, manager := serveBank(t, bank)
+	pending := bank.Call(fixture.Alice, agent.SurfaceCLI, "bank.transfer", largeTransfer)
+	bank.StoreDown.Store(true)
+	manager.do("approvals", "approve", pending.Approval.ID).expect(t, exitTrouble, "UNAVAILABLE")
 }

@@ -163,11 +163,11 @@ func (f *callFlags) report(cmd *cobra.Command, result agent.Result) error {
 	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s\n", indentJSON(result.JSON(), ""))
 	switch hints := cmd.ErrOrStderr(); {
 	case result.Status == agent.StatusApprovalRequired:
-		fmt.Fprintf(hints, "Once it is approved, run it with: agentctl call --resume %s\n", visible.Text(result.Approval.ID))
+		fmt.Fprintf(hints, "Once it is approved, run it with: agentctl call --resume %s\n", visible.Text(shellWord(result.Approval.ID)))
 	case result.Status == agent.StatusOutcomeUnknown && f.resume != "":
 		fmt.Fprintln(hints, "The outcome is unknown. It is safe to repeat this command.")
 	case result.Status == agent.StatusOutcomeUnknown:
-		fmt.Fprintf(hints, "The outcome is unknown. Repeat the call only with: --id %s\n", visible.Text(f.call.ID))
+		fmt.Fprintf(hints, "The outcome is unknown. Repeat the call only with: --id %s\n", visible.Text(shellWord(f.call.ID)))
 	}
 	switch {
 	case result.Status != agent.StatusCompleted && result.Executed, result.Status == agent.StatusCompleted && err != nil:

@@ -99,7 +99,7 @@ func printNamesakes(cmd *cobra.Command, reviewer *remote.Reviewer, key *agentv1.
 		table := newColumns(cmd.ErrOrStderr())
 		for _, call := range page {
 			v := invocationView(call)
-			table.row(fmt.Sprintf("--actor %s --surface %s", v.ActorID, v.Surface), v.Capability, v.State, v.CreatedAt)
+			table.row(fmt.Sprintf("--actor %s --surface %s", shellWord(v.ActorID), v.Surface), v.Capability, v.State, v.CreatedAt)
 		}
 		table.Flush()
 	}

@@ -49,7 +49,7 @@ const (
 
 // exitCode, as the error of a command, ends the program with that code and no
 // message: the command has already said what happened. Any other error is
-// printed, and ends the program with exitTrouble, or exitRefused for an [*agent.Error].
+// printed, and ends the program with exitTrouble, or exitRefused if it is the server's refusal.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
@@ -68,8 +68,12 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return int(code)
 	}
 	printLines(stderr, "agentctl: "+err.Error())
-	if _, ok := errors.AsType[*agent.Error](err); ok {
-		return exitRefused
+	refusal, ok := errors.AsType[*agent.Error](err)
+	if !ok || refusal.Code == agent.CodeUnavailable {
+		return exitTrouble
 	}
-	return exitTrouble
+	if refusal.Code == agent.CodeUnauthenticated {
+		fmt.Fprintln(stderr, "AGENTCTL_TOKEN must be an agent's for call, and an approver's or operator's for the other commands.")
+	}
+	return exitRefused
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -26,6 +27,16 @@ func printLines(out io.Writer, text string) {
 	for line := range strings.Lines(strings.ReplaceAll(text, "\t", "  ")) {
 		fmt.Fprintln(out, visible.Text(strings.TrimRight(line, "\r\n")))
 	}
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
+
+// shellWord quotes a value in a command that is there to be pasted.
+func shellWord(value string) string {
+	if plainWord.MatchString(value) {
+		return value
+	}
+	return "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
 }
 
 // indentJSON keeps every token as it is, large numbers included.
