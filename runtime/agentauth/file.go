@@ -41,6 +41,9 @@ func LoadTokens(path string) (*Tokens, error) {
 // quoted finds where the YAML parser quotes a name from the file, which may be a token.
 var quoted = regexp.MustCompile(` '.{2,}'`)
 
+// bareStar finds a * without quotes, of which the YAML parser says neither what nor where.
+var bareStar = regexp.MustCompile(`(?m)^[^#\n]*[\[,:-] *\* *([\],}]|\r?$)`)
+
 func readList(data []byte) ([]*yaml.Node, error) {
 	var entries []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -50,6 +53,8 @@ func readList(data []byte) ([]*yaml.Node, error) {
 			return nil, errors.New("the file has no tokens")
 		case errors.Is(err, io.EOF):
 			return entries, nil
+		case err != nil && bareStar.Match(data):
+			return nil, errors.New(`the file is not YAML: write * as "*", as in approves: ["*"]`)
 		case err != nil:
 			return nil, errors.New(quoted.ReplaceAllString(err.Error(), ""))
 		}

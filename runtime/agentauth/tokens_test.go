@@ -96,6 +96,7 @@ func TestABadTokensFileIsNamedAndNotQuoted(t *testing.T) {
 		"":                  "has no tokens",
 		"[]":                "has no tokens",
 		"s3cret: ann":       "line 1: the file must be a list",
+		"- approves: [*]":   `write * as "*"`,
 		"- s3cret":          ":1: an entry must have keys",
 		"- token: *s3cret":  "unknown anchor",
 		"- token: 's3cret":  "yaml:",
