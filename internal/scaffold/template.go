@@ -121,7 +121,7 @@ func (t template) importNotes() (notes []string) {
 		switch imports := isTrue(entry, "include_imports"); {
 		case imports && entry == t.goPlugin():
 			notes = append(notes, "With include_imports: true, "+name+" also writes Go for the vendored protos. Import none of it: "+
-				"the module has that code, and a program that links both copies stops at start-up.")
+				"the module has that code, and a program that links both copies stops at start-up. With module=, turn include_imports off.")
 		case !imports && !slices.Contains(words, "go") && !runs(entry, plugin):
 			lacking = append(lacking, name)
 		}
