@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
@@ -36,15 +35,12 @@ type Config struct {
 	// Security tells clients the ways to authenticate, any one of which will do.
 	// The default is a bearer token.
 	Security a2a.NamedSecuritySchemes
-	// Scope conceals every capability outside it.
+	// Scope keeps every capability outside it from being listed, called or resumed.
 	Scope agent.Scope
 }
 
-const (
-	// envelopeBytes is room for all of a request but its arguments.
-	envelopeBytes = 64 << 10
-	readTimeout   = 30 * time.Second
-)
+// envelopeBytes is room for all of a request but its arguments.
+const envelopeBytes = 64 << 10
 
 // NewHandler returns the A2A endpoint. Mount it at [Config.URL], and at
 // [a2asrv.WellKnownAgentCardPath] for the public card, which lists no skills. An
@@ -58,8 +54,10 @@ func NewHandler(rt *agent.Runtime, config Config) (http.Handler, error) {
 		return nil, fmt.Errorf("agenta2a.NewHandler: Config.URL: %w", err)
 	}
 	s := &server{card: publicCard(config), origin: address.Scheme + "://" + address.Host}
+	limit := rt.Limits().RequestBytes
 	return http.NewCrossOriginProtection().Handler(&door{
 		rt: rt, config: config,
+		intake:   inbound.NewIntake(rt.Limits(), limit+envelopeBytes, fmt.Sprintf("%d bytes (Limits.RequestBytes)", limit)),
 		card:     a2asrv.NewStaticAgentCardHandler(&s.card),
 		protocol: a2asrv.NewJSONRPCHandler(&a2asrv.InterceptedHandler{Handler: s, Logger: rt.Logger()}),
 	}), nil
@@ -69,10 +67,14 @@ func NewHandler(rt *agent.Runtime, config Config) (http.Handler, error) {
 type door struct {
 	rt             *agent.Runtime
 	config         Config
+	intake         *inbound.Intake
 	card, protocol http.Handler
 }
 
 func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	exchange := inbound.Begin(w, r)
+	defer exchange.End()
+	w = exchange
 	if r.Method != http.MethodPost {
 		d.card.ServeHTTP(w, r)
 		return
@@ -84,33 +86,32 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "The caller is not authenticated.", http.StatusUnauthorized)
 		return
 	}
-	body, ok := d.read(w, r)
+	body, ok := d.read(exchange, actor)
 	if !ok {
 		return
 	}
 	box := agenttool.Box{Caller: d.rt.As(actor), Surface: agent.SurfaceA2A, Scope: d.config.Scope}
 	r = r.WithContext(context.WithValue(inbound.Trace(r), boxKey{}, box))
-	r.Body = io.NopCloser(bytes.NewReader(body))
+	r.Body = io.NopCloser(body)
 	d.protocol.ServeHTTP(w, r)
 }
 
-func (d *door) read(w http.ResponseWriter, r *http.Request) ([]byte, bool) {
-	// These fail for a writer without a connection, whose body has already arrived.
-	connection := http.NewResponseController(w)
-	_ = connection.SetReadDeadline(time.Now().Add(readTimeout))
-	limit := d.rt.Limits().RequestBytes
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit+envelopeBytes)))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		http.Error(w, fmt.Sprintf("The request is larger than the limit of %d bytes (Limits.RequestBytes).", limit), http.StatusRequestEntityTooLarge)
+func (d *door) read(w *inbound.Exchange, actor agent.Actor) (*bytes.Buffer, bool) {
+	body := new(bytes.Buffer)
+	if refusal := w.Receive(d.intake, inbound.Sender{Tenant: actor.Tenant, ID: actor.ID}, body); refusal != nil {
+		http.Error(w, refusal.Message, refusal.Status)
+		return nil, false
+	}
+	if refusal := inbound.CheckJSON(body.Bytes(), d.rt.Limits()); refusal != nil {
+		http.Error(w, refusal.Message, http.StatusRequestEntityTooLarge)
 		return nil, false
 	}
 	// The SDK would keep the last of two values for a key, and replace bytes that are not UTF-8.
-	if err != nil || !jsontext.Value(body).IsValid() {
+	if !jsontext.Value(body.Bytes()).IsValid() {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"The request is not JSON in UTF-8, or repeats a key."}}`)
 		return nil, false
 	}
-	_ = connection.SetReadDeadline(time.Time{})
 	return body, true
 }
 

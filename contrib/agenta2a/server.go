@@ -7,6 +7,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
+	"github.com/connect-agent/connect-agent/contrib/internal/refusal"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -37,7 +38,7 @@ func (s *server) SendMessage(ctx context.Context, r *a2a.SendMessageRequest) (a2
 		Capability: asked.Skill, Arguments: asked.Arguments, ID: string(id), CorrelationID: contextOf(id),
 	})
 	// These tell nothing of a task that the same message started before.
-	if turnedAway(result) && (result.Error.Retryable || result.Error.Code == agent.CodeConflict) {
+	if refusal.Unanswered(result) || refusal.TurnedAway(result) && (result.Error.Retryable || result.Error.Code == agent.CodeConflict) {
 		return nil, protocolError(result)
 	}
 	return s.task(cmp.Or(a2a.TaskID(result.InvocationID), id), result), nil
@@ -48,7 +49,7 @@ func (s *server) resume(ctx context.Context, message *a2a.Message, asked request
 	box, id := boxOf(ctx), message.TaskID
 	result := box.Caller.Lookup(ctx, box.Surface, string(id), 0)
 	switch {
-	case turnedAway(result):
+	case refusal.TurnedAway(result):
 	case message.ContextID != "" && message.ContextID != contextOf(id):
 		return nil, a2a.NewError(a2a.ErrInvalidParams, "The task is in another context.")
 	case asked.ApprovalID == "" || asked.Skill != "" || asked.Arguments != nil:
@@ -56,7 +57,7 @@ func (s *server) resume(ctx context.Context, message *a2a.Message, asked request
 	case result.Approval != nil && result.Approval.ID != asked.ApprovalID:
 		return nil, a2a.NewError(a2a.ErrInvalidParams, "The approval_id is not that of this task.")
 	case result.Approval != nil:
-		result = box.Caller.Resume(ctx, box.Surface, asked.ApprovalID)
+		result = box.Caller.Resume(ctx, box.Surface, asked.ApprovalID, box.Scope)
 	case result.State == agent.StateRunning:
 		result = box.Caller.Lookup(ctx, box.Surface, string(id), agent.DefaultTimeout)
 	}
@@ -74,7 +75,7 @@ func (s *server) CancelTask(ctx context.Context, r *a2a.CancelTaskRequest) (*a2a
 	if result.Approval != nil {
 		result = box.Caller.Withdraw(ctx, box.Surface, result.Approval.ID)
 	}
-	if !turnedAway(result) && result.State != agent.StateWithdrawn {
+	if !refusal.TurnedAway(result) && result.State != agent.StateWithdrawn {
 		return nil, a2a.NewError(a2a.ErrTaskNotCancelable, "The call has started or ended.")
 	}
 	return s.report(r.ID, result)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/connect-agent/connect-agent/contrib/internal/callid"
 	"github.com/connect-agent/connect-agent/contrib/internal/exact"
+	"github.com/connect-agent/connect-agent/contrib/internal/refusal"
 	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
@@ -62,15 +63,10 @@ func stateOf(result agent.Result) a2a.TaskState {
 
 // report answers about a task that exists. A refused request does not end it.
 func (s *server) report(id a2a.TaskID, result agent.Result) (*a2a.Task, error) {
-	if turnedAway(result) {
+	if refusal.TurnedAway(result) {
 		return nil, protocolError(result)
 	}
 	return s.task(id, result), nil
-}
-
-// turnedAway reports whether a result is about the request, and not about the call.
-func turnedAway(result agent.Result) bool {
-	return result.Refused && !result.Executed && result.Status != agent.StatusOutcomeUnknown
 }
 
 func protocolError(result agent.Result) error {

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/connect-agent/connect-agent/contrib/internal/callid"
+	"github.com/connect-agent/connect-agent/contrib/internal/refusal"
 	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
@@ -42,6 +43,8 @@ type task struct {
 	Capability string
 	InputType  string
 	Input      []byte
+	// Underway says that the last request got no answer, and may yet reach the journal.
+	Underway bool `json:",omitempty"`
 }
 
 // attempt is one try at an activity. It reports whether its result is the last.
@@ -54,7 +57,11 @@ func (callers Callers) activity(try attempt) func(context.Context, task) ([][]by
 		go heartbeat(ctx)
 		caller, err := callers(ctx, t.Actor)
 		if err != nil {
-			return nil, withoutCaller(ctx, err)
+			result := withoutCaller(ctx, err)
+			if result.Error.Retryable {
+				return nil, again(result)
+			}
+			return nil, final(shutOut(ctx, t, result))
 		}
 		switch result, last := try(ctx, caller, t); {
 		case !last:
@@ -72,12 +79,24 @@ func call(ctx context.Context, caller agent.Caller, t task) (agent.Result, bool)
 	if activity.GetInfo(ctx).Attempt > 1 {
 		// Unlike a repeated request, a look-up leaves nothing in the audit trail while it waits.
 		seen := caller.Lookup(ctx, surface, t.ID, 0)
-		if seen.State == agent.StateAwaiting || seen.State == agent.StateUnknown && !idempotent(ctx, caller, t) {
+		if seen.State == agent.StateAwaiting || seen.State == agent.StateUnknown && !descriptor(ctx, caller, t).Idempotent {
 			return seen, false
 		}
 	}
 	result := invoke(ctx, caller, t)
+	if refusal.TurnedAway(result) && result.Error.Code == agent.CodeNotFound {
+		return shutOut(ctx, t, result), true
+	}
 	return result, settled(result)
+}
+
+// shutOut is the result of a step that is refused even a look at the journal,
+// where an earlier attempt may have left an effect.
+func shutOut(ctx context.Context, t task, result agent.Result) agent.Result {
+	if info := activity.GetInfo(ctx); info.Attempt > 1 || info.ActivityType.Name == withdrawActivity {
+		result.Status, result.InvocationID = agent.StatusOutcomeUnknown, t.ID
+	}
+	return result
 }
 
 // withdraw takes back a call that has not started, and waits for one that has.
@@ -91,10 +110,23 @@ func withdraw(ctx context.Context, caller agent.Caller, t task) (agent.Result, b
 		result = invoke(ctx, caller, t) // Only a replay has the response as messages.
 	case result.State == agent.StateUnknown || result.Executed:
 		return result, true
+	case result.Refused && mayYetArrive(ctx, caller, t):
 	case result.Error != nil && (!result.Refused || result.Error.Code == agent.CodeNotFound):
 		return agent.Result{Status: agent.StatusCancelled, Error: &agent.Error{Code: agent.CodeCancelled, Message: "The call was cancelled."}}, true
 	}
 	return result, result.Status == agent.StatusCompleted || result.Executed
+}
+
+// arrivalWindow outlasts a gateway's budget, within which a request is recorded or dropped.
+const arrivalWindow = time.Minute
+
+// mayYetArrive reports whether it is too early to say that a call which the journal lacks has no effect.
+func mayYetArrive(ctx context.Context, caller agent.Caller, t task) bool {
+	if !t.Underway || time.Since(activity.GetInfo(ctx).ScheduledTime) > arrivalWindow {
+		return false
+	}
+	effect := descriptor(ctx, caller, t).SideEffect
+	return effect != agentv1.SideEffect_SIDE_EFFECT_NONE && effect != agentv1.SideEffect_SIDE_EFFECT_READ
 }
 
 func invoke(ctx context.Context, caller agent.Caller, t task) agent.Result {
@@ -120,15 +152,17 @@ func settled(r agent.Result) bool {
 		return r.Status == agent.StatusCompleted
 	case r.Error.Code == agent.CodeCancelled:
 		return r.State == agent.StateWithdrawn
-	case r.Error.Code == agent.CodeUnauthenticated:
-		return !r.Refused
 	}
-	return !r.Error.Retryable
+	return !r.Error.Retryable && !refusal.Unanswered(r)
 }
 
-func idempotent(ctx context.Context, caller agent.Caller, t task) bool {
+// descriptor returns an empty one, which promises nothing, if the capability cannot be described.
+func descriptor(ctx context.Context, caller agent.Caller, t task) *agent.Descriptor {
 	list, _ := caller.Describe(ctx, surface, agent.Query{Scope: agent.Scope{IDs: []string{t.Capability}}, Schemas: agent.NoSchemas})
-	return len(list) == 1 && list[0].Idempotent
+	if len(list) != 1 {
+		return new(agent.Descriptor)
+	}
+	return list[0]
 }
 
 // heartbeat shows that the worker lives, and is how it hears of a cancellation.

@@ -13,8 +13,8 @@ import (
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
-// ErrorType is the type of the [temporal.ApplicationError] of a step that did not complete.
-const ErrorType = "ConnectAgentResult"
+// errorType is the type of the [temporal.ApplicationError] of a step that did not complete.
+const errorType = "ConnectAgentResult"
 
 // ResultOf returns the result behind the error of a step, also where a client has
 // it from a failed workflow. Before undoing anything, look at its Status and Executed.
@@ -22,7 +22,7 @@ func ResultOf(err error) (agent.Result, bool) {
 	for ; err != nil; err = errors.Unwrap(err) {
 		failure, ok := err.(*temporal.ApplicationError) //nolint:errorlint // Ours may be the cause of another.
 		var result *agentv1.Result
-		if ok && failure.Type() == ErrorType && failure.Details(&result) == nil {
+		if ok && failure.Type() == errorType && failure.Details(&result) == nil {
 			return wire.ReadResult(result), true
 		}
 	}
@@ -31,7 +31,7 @@ func ResultOf(err error) (agent.Result, bool) {
 
 // final ends a step. Returned by a workflow, it also keeps that from being retried.
 func final(result agent.Result) error {
-	return temporal.NewNonRetryableApplicationError(describe(result), ErrorType, nil, wire.Result(result))
+	return temporal.NewNonRetryableApplicationError(describe(result), errorType, nil, wire.Result(result))
 }
 
 // finalIn returns the final error within an activity's, or nil. Temporal would retry
@@ -52,7 +52,7 @@ func again(result agent.Result) error {
 	if result.Approval != nil {
 		options.Category = temporal.ApplicationErrorCategoryBenign
 	}
-	return temporal.NewApplicationErrorWithOptions(describe(result), ErrorType, options)
+	return temporal.NewApplicationErrorWithOptions(describe(result), errorType, options)
 }
 
 func describe(result agent.Result) string {
@@ -67,16 +67,13 @@ func describe(result agent.Result) string {
 	return result.Error.Error()
 }
 
-func withoutCaller(ctx context.Context, cause error) error {
+func withoutCaller(ctx context.Context, cause error) agent.Result {
 	shown, ok := errors.AsType[*agent.Error](cause)
 	if !ok {
 		activity.GetLogger(ctx).Error("agenttemporal: no caller for a step", "cause", cause)
 		shown = &agent.Error{Code: agent.CodeUnavailable, Message: "The worker could not act for the principal.", Retryable: true}
 	}
-	if shown.Retryable {
-		return again(agent.Refusal(shown))
-	}
-	return final(agent.Refusal(shown))
+	return agent.Refusal(shown)
 }
 
 func marshal(result agent.Result) (outputs [][]byte, err error) {

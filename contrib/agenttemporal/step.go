@@ -94,6 +94,8 @@ func run(ctx workflow.Context, t task) (outputs [][]byte, err error) {
 	if failure := finalIn(err); failure != nil || err == nil || ctx.Err() == nil {
 		return outputs, cmp.Or(failure, err)
 	}
+	last, _ := ResultOf(err)
+	t.Underway = last.Status == agent.StatusOutcomeUnknown && last.State == "" || temporal.IsTimeoutError(err)
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	options.ScheduleToCloseTimeout = withdrawTimeout
 	err = workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), withdrawActivity, t).Get(ctx, &outputs)

@@ -23,10 +23,10 @@ import (
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
-func serveA2A(t *testing.T, bank *fixture.Bank) (url string) {
+func serveA2A(t *testing.T, bank *fixture.Bank, tags ...string) (url string) {
 	mux := http.NewServeMux()
 	url = listen(t, mux)
-	handler, err := agenta2a.NewHandler(bank.Runtime, agenta2a.Config{Authenticate: fixture.Authenticate, URL: url + "/a2a"})
+	handler, err := agenta2a.NewHandler(bank.Runtime, agenta2a.Config{Authenticate: fixture.Authenticate, URL: url + "/a2a", Scope: agent.Scope{Tags: tags}})
 	must(t, err)
 	mux.Handle("/a2a", handler)
 	mux.Handle(a2asrv.WellKnownAgentCardPath, handler)
@@ -40,8 +40,8 @@ type peer struct {
 	bank *fixture.Bank
 }
 
-func newPeer(t *testing.T, bank *fixture.Bank, actor agent.Actor) peer {
-	card, err := agentcard.DefaultResolver.Resolve(t.Context(), serveA2A(t, bank))
+func newPeer(t *testing.T, bank *fixture.Bank, actor agent.Actor, tags ...string) peer {
+	card, err := agentcard.DefaultResolver.Resolve(t.Context(), serveA2A(t, bank, tags...))
 	must(t, err)
 	c, err := a2aclient.NewFromCard(t.Context(), card, a2aclient.WithJSONRPCTransport(fixture.Client(actor.Credentials)))
 	must(t, err)
@@ -213,6 +213,27 @@ func TestA2ATaskStates(t *testing.T) {
 	refused(t, a2a.ErrTaskNotCancelable)(alice.cancel(task.ID))
 	resolve(t, bank, true)
 	in(t, a2a.TaskStateCompleted)(alice.get(task.ID))
+}
+
+func TestA2AResumesNothingOutsideItsScope(t *testing.T) {
+	t.Parallel()
+	bank := fixture.New(t)
+	task := in(t, a2a.TaskStateInputRequired)(newPeer(t, bank, fixture.Alice).send(skill("bank_transfer", refund(64900))))
+	approvalID := replyOf(task, nil).ApprovalID
+	bank.Decide(approvalID, true)
+	refused(t, a2a.ErrTaskNotFound)(newPeer(t, bank, fixture.Alice, "accounts").send(resumption(task, approvalID)))
+	wantRuns(t, bank, 0)
+}
+
+func TestA2ABoundsValuesBeforeTheyAreDecoded(t *testing.T) {
+	t.Parallel()
+	message := skill("bank_transfer", refund(1))
+	message.Metadata = map[string]any{"padding": make([]int, 1<<20)}
+	bank := fixture.New(t)
+	if _, err := newPeer(t, bank, fixture.Alice).send(message); err == nil || !strings.Contains(err.Error(), "413") {
+		t.Errorf("got %v", err)
+	}
+	wantRuns(t, bank, 0)
 }
 
 func TestA2ACards(t *testing.T) {

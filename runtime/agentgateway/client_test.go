@@ -70,7 +70,7 @@ func TestRequestThatNeverLeft(t *testing.T) {
 func TestAnswersThatAreNotAGateways(t *testing.T) {
 	for status, code := range map[int]agent.Code{
 		200: "", 307: "", 413: "", 500: "", 502: "", 503: "", 504: "",
-		401: agent.CodeUnauthenticated, 403: agent.CodeForbidden, 404: agent.CodeUnavailable, 429: agent.CodeRateLimited,
+		401: agent.CodeUnauthenticated, 403: agent.CodeUnavailable, 404: agent.CodeUnavailable, 429: agent.CodeUnavailable,
 	} {
 		var requests atomic.Int32
 		client := newClient(t, listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -21,8 +21,7 @@ type failure struct {
 }
 
 func refused(code agent.Code, format string, args ...any) *failure {
-	retryable := code == agent.CodeUnavailable || code == agent.CodeRateLimited
-	return &failure{err: &agent.Error{Code: code, Message: fmt.Sprintf(format, args...), Retryable: retryable}}
+	return &failure{err: &agent.Error{Code: code, Message: fmt.Sprintf(format, args...), Retryable: code == agent.CodeUnavailable}}
 }
 
 func notText() *failure {
@@ -30,12 +29,13 @@ func notText() *failure {
 }
 
 // turnedAway has the statuses with which a proxy or a router answers in place of a gateway.
-// It lacks 413, which some platforms also give for a response that is too large.
+// It lacks 413, which some platforms also give for a response that is too large. None
+// becomes FORBIDDEN or RATE_LIMITED, by which the runtime says that a call had no effect.
 var turnedAway = map[int]agent.Code{
 	http.StatusUnauthorized:    agent.CodeUnauthenticated,
-	http.StatusForbidden:       agent.CodeForbidden,
+	http.StatusForbidden:       agent.CodeUnavailable,
 	http.StatusNotFound:        agent.CodeUnavailable,
-	http.StatusTooManyRequests: agent.CodeRateLimited,
+	http.StatusTooManyRequests: agent.CodeUnavailable,
 }
 
 // send makes one request to the surface's gateway, with fresh credentials.

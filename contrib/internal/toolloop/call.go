@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/connect-agent/connect-agent/contrib/internal/refusal"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -26,25 +27,26 @@ type Call struct {
 // outcome is unknown, or the runtime did not get to answer it.
 func (c Call) Pending() bool {
 	status := c.Result.Status
-	return status == agent.StatusApprovalRequired || status == agent.StatusOutcomeUnknown || unanswered(c.Result)
-}
-
-// unanswered results say nothing of an earlier try at the same call. A model that
-// is shown one would ask again under a new id, and so could repeat an effect.
-func unanswered(r agent.Result) bool {
-	if !r.Refused || r.Executed {
-		return false
-	}
-	code := r.Error.Code
-	return code == agent.CodeUnavailable || code == agent.CodeTimeout || code == agent.CodeCancelled
+	return status == agent.StatusApprovalRequired || status == agent.StatusOutcomeUnknown || refusal.Unanswered(c.Result)
 }
 
 // update takes a new result, unless it would hide what an earlier one told.
-func (c *Call) update(result agent.Result) {
-	hides := result.Refused && !result.Executed && c.Result.Status == agent.StatusOutcomeUnknown
-	if !hides && (!unanswered(result) || c.Result.Approval == nil) {
-		c.Result = result
+func (c *Call) update(r agent.Result) {
+	switch {
+	case refusal.Unanswered(r) && c.Result.Approval != nil:
+	case c.Result.Status == agent.StatusOutcomeUnknown && !endsDoubt(r):
+	default:
+		c.Result = r
 	}
+}
+
+// endsDoubt reports whether a result says more than an unknown outcome did. The
+// runtime looks in the journal before it refuses a call for good, unless it conceals it.
+func endsDoubt(r agent.Result) bool {
+	if !refusal.TurnedAway(r) {
+		return !r.Refused || r.Executed
+	}
+	return !refusal.Unanswered(r) && !r.Error.Retryable && r.Error.Code != agent.CodeNotFound
 }
 
 func (c *Call) runOwn(ctx context.Context, tool OwnTool) {

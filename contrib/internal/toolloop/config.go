@@ -28,7 +28,7 @@ type Config struct {
 	// Search offers three tools that find, describe and call capabilities, in place of one for each.
 	Search bool
 	// Parallel bounds how many calls of a reply run at once. The default is 8, and
-	// with 1 they run in the model's order.
+	// with 1 they start in the model's order. A pending call holds back no later one.
 	Parallel int
 	// Own has the application's own function tools, by name. They are not governed,
 	// and the application declares them to the model itself.
