@@ -9,6 +9,7 @@ modules:
     lint:
       ignore: [internal/codegen/testdata/proto]
   - path: bench/proto
+  - path: contrib/examples/proto
   - path: examples/lambda/proto
   - path: examples/distributed/proto
   - path: web/test/proto

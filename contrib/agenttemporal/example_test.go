@@ -11,18 +11,19 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/connect-agent/connect-agent/contrib/agenttemporal"
-	"github.com/connect-agent/connect-agent/internal/testpb/bankv1"
-	"github.com/connect-agent/connect-agent/internal/testpb/bankv1/bankv1agent"
+	"github.com/connect-agent/connect-agent/contrib/examples/gen/refundsv1"
+	"github.com/connect-agent/connect-agent/contrib/examples/gen/refundsv1/refundsv1agent"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
-func Refund(ctx workflow.Context, user agenttemporal.Principal, cents int64) (int64, error) {
+func Refund(ctx workflow.Context, user agenttemporal.Principal, order string, cents int64) (int64, error) {
 	step := agenttemporal.Step{Key: "refund", Actor: user}
-	account, err := agenttemporal.Call(ctx, bankv1agent.BankServiceTransfer, step, &bankv1.TransferRequest{To: "a2", AmountCents: cents})
+	request := &refundsv1.RefundRequest{OrderId: order, AmountCents: cents}
+	refund, err := agenttemporal.Call(ctx, refundsv1agent.RefundServiceRefund, step, request)
 	if result, ok := agenttemporal.ResultOf(err); ok && result.State == agent.StateRejected {
 		return 0, nil // The manager said no, and nothing was done.
 	}
-	return account.GetBalanceCents(), err
+	return refund.GetRefundedCents(), err
 }
 
 func ExampleRegister() {
@@ -41,7 +42,7 @@ func ExampleResultOf() {
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
 	env := suite.NewTestWorkflowEnvironment()
 	env.ExecuteWorkflow(func(ctx workflow.Context) error {
-		_, err := agenttemporal.Call(ctx, bankv1agent.BankServiceTransfer, agenttemporal.Step{}, &bankv1.TransferRequest{})
+		_, err := agenttemporal.Call(ctx, refundsv1agent.RefundServiceRefund, agenttemporal.Step{}, &refundsv1.RefundRequest{})
 		result, _ := agenttemporal.ResultOf(err)
 		fmt.Println(result.Error)
 		return nil

@@ -2,15 +2,15 @@ package agentconnect_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
 
 	"connectrpc.com/connect/v2"
 
-	"github.com/connect-agent/connect-agent/internal/fixture"
-	"github.com/connect-agent/connect-agent/internal/testpb/bankv1/bankv1agent"
-	"github.com/connect-agent/connect-agent/internal/testpb/bankv1/bankv1connect"
+	"github.com/connect-agent/connect-agent/examples/support/gen/shop/v1/shopv1agent"
+	"github.com/connect-agent/connect-agent/examples/support/gen/shop/v1/shopv1connect"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 	"github.com/connect-agent/connect-agent/runtime/agentconnect"
 )
@@ -36,15 +36,23 @@ func ExampleURL() {
 	fmt.Println(backend, server)
 }
 
-func ExampleDirect() {
-	service := new(fixture.Service)
+// userKey is where the application's own authentication leaves the user.
+type userKey struct{}
 
-	direct := agentconnect.NewDirect(identify)
+func ExampleDirect() {
+	var orders shopv1connect.UnimplementedOrderServiceHandler // The application's service.
+
+	direct := agentconnect.NewDirect(func(ctx context.Context) (agent.Actor, error) {
+		if user, ok := ctx.Value(userKey{}).(agent.Actor); ok {
+			return user, nil
+		}
+		return agent.Actor{}, errors.New("nobody is signed in")
+	})
 	server := connect.NewServer(authorize, direct.Intercept)
-	bankv1connect.RegisterBankServiceHandler(server, service)
+	shopv1connect.RegisterOrderServiceHandler(server, orders)
 	rt, err := agent.New(agent.Config{
-		Services: []agent.Service{bankv1agent.BankService},
-		Only:     agent.Scope{IDs: []string{"bank.get_account"}},
+		Services: []agent.Service{shopv1agent.OrderService},
+		Only:     agent.Scope{IDs: []string{"orders.get"}},
 		Backend:  agentconnect.Server(server),
 	})
 	if err != nil {

@@ -4,49 +4,66 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log"
 	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
 	"github.com/connect-agent/connect-agent/contrib/agentanthropic"
-	"github.com/connect-agent/connect-agent/contrib/examples/internal/demo"
+	"github.com/connect-agent/connect-agent/contrib/examples/shop"
+	"github.com/connect-agent/connect-agent/contrib/internal/scripted"
+	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
-func main() { demo.Main("ANTHROPIC_API_KEY", loop) }
+const (
+	prompt   = "Refund $649 of order 1042 for its broken laptop."
+	maxTurns = 10
+)
 
-func loop(ctx context.Context, d *demo.Demo) (string, error) {
-	options := []option.RequestOption{option.WithAPIKey(d.Key)}
-	if d.BaseURL != "" {
-		options = append(options, option.WithBaseURL(d.BaseURL))
+func main() {
+	scripted.UnlessSet("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL") // Leave this out of your copy.
+	if err := shop.Run(context.Background(), converse); err != nil {
+		log.Fatal(err)
 	}
-	client := anthropic.NewClient(options...)
+}
 
-	config := agentanthropic.Config{Caller: d.Caller, RunID: d.RunID}
+func converse(ctx context.Context, rt *agent.Runtime) error {
+	config := agentanthropic.Config{Caller: rt.As(shop.Alice), RunID: rand.Text()}
 	tools, err := agentanthropic.Tools(ctx, config)
 	if err != nil {
-		return "", err
+		return err
 	}
+	client := anthropic.NewClient()
 	request := anthropic.MessageNewParams{Model: anthropic.ModelClaudeSonnet5_6, MaxTokens: 4096, Tools: tools}
-	request.Messages = []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(demo.Prompt))}
-	for number := range demo.MaxTurns {
+	request.Messages = []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(prompt))}
+	fmt.Println("user:", prompt)
+	for range maxTurns {
 		reply, err := client.Messages.New(ctx, request)
 		if err != nil {
-			return "", err
+			return err
 		}
-		turn, err := agentanthropic.Run(ctx, config, number, reply)
-		if err != nil || len(turn.Calls) == 0 {
-			return text(reply), err
+		turn, err := agentanthropic.Run(ctx, config, len(request.Messages), reply)
+		if err != nil {
+			return err
+		}
+		if len(turn.Calls) == 0 {
+			fmt.Println("model:", text(reply))
+			return nil
 		}
 		if turn.Paused() {
-			d.Approve(ctx, turn.Calls)
+			for _, call := range turn.Calls {
+				shop.Approve(ctx, rt, call.Result)
+			}
 			if turn.Resume(ctx, time.Minute); turn.Paused() {
-				return "", demo.ErrPaused
+				return errors.New("a call is still pending")
 			}
 		}
 		request.Messages = append(append(request.Messages, reply.ToParam()), turn.Messages...)
 	}
-	return "", demo.ErrTooLong
+	return errors.New("the model took too many turns")
 }
 
 func text(message *anthropic.Message) (all string) {

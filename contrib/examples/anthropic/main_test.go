@@ -7,8 +7,8 @@ func Example() {
 	main()
 	// Output:
 	// The model is scripted. Set ANTHROPIC_API_KEY to use a real one.
-	// user: Refund $649 to account a2 for its broken laptop.
-	// manager: approves ["Transfer above $500"]
-	// bank: sends 64900 cents to "a2"
-	// model: The bank answered {"status":"completed","output":{"account_id":"a2","balance_cents":"64900","memo":""}}
+	// user: Refund $649 of order 1042 for its broken laptop.
+	// manager: approves ["Refund above $500"]
+	// shop: refunds 64900 cents of order "1042"
+	// model: The shop answered {"status":"completed","output":{"refunded_cents":"64900"}}
 }

@@ -4,48 +4,65 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log"
 	"time"
 
 	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/responses"
 
 	"github.com/connect-agent/connect-agent/contrib/agentopenai"
-	"github.com/connect-agent/connect-agent/contrib/examples/internal/demo"
+	"github.com/connect-agent/connect-agent/contrib/examples/shop"
+	"github.com/connect-agent/connect-agent/contrib/internal/scripted"
+	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
-func main() { demo.Main("OPENAI_API_KEY", loop) }
+const (
+	prompt   = "Refund $649 of order 1042 for its broken laptop."
+	maxTurns = 10
+)
 
-func loop(ctx context.Context, d *demo.Demo) (string, error) {
-	options := []option.RequestOption{option.WithAPIKey(d.Key)}
-	if d.BaseURL != "" {
-		options = append(options, option.WithBaseURL(d.BaseURL))
+func main() {
+	scripted.UnlessSet("OPENAI_API_KEY", "OPENAI_BASE_URL") // Leave this out of your copy.
+	if err := shop.Run(context.Background(), converse); err != nil {
+		log.Fatal(err)
 	}
-	client := openai.NewClient(options...)
+}
 
-	config := agentopenai.Config{Caller: d.Caller, RunID: d.RunID}
+func converse(ctx context.Context, rt *agent.Runtime) error {
+	config := agentopenai.Config{Caller: rt.As(shop.Alice), RunID: rand.Text()}
 	tools, err := agentopenai.Tools(ctx, config)
 	if err != nil {
-		return "", err
+		return err
 	}
+	client := openai.NewClient()
 	request := responses.ResponseNewParams{Model: openai.ChatModelGPT6_2Sol, Tools: tools}
-	request.Input.OfInputItemList = responses.ResponseInputParam{responses.ResponseInputItemParamOfMessage(demo.Prompt, "user")}
-	for number := range demo.MaxTurns {
+	request.Input.OfInputItemList = responses.ResponseInputParam{responses.ResponseInputItemParamOfMessage(prompt, "user")}
+	fmt.Println("user:", prompt)
+	for number := range maxTurns {
 		reply, err := client.Responses.New(ctx, request)
 		if err != nil {
-			return "", err
+			return err
 		}
 		turn, err := agentopenai.Run(ctx, config, number, reply)
-		if err != nil || len(turn.Calls) == 0 {
-			return reply.OutputText(), err
+		if err != nil {
+			return err
+		}
+		if len(turn.Calls) == 0 {
+			fmt.Println("model:", reply.OutputText())
+			return nil
 		}
 		if turn.Paused() {
-			d.Approve(ctx, turn.Calls)
+			for _, call := range turn.Calls {
+				shop.Approve(ctx, rt, call.Result)
+			}
 			if turn.Resume(ctx, time.Minute); turn.Paused() {
-				return "", demo.ErrPaused
+				return errors.New("a call is still pending")
 			}
 		}
 		request.PreviousResponseID, request.Input.OfInputItemList = openai.String(reply.ID), turn.Messages
 	}
-	return "", demo.ErrTooLong
+	return errors.New("the model took too many turns")
 }
