@@ -16,6 +16,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/connect-agent/connect-agent/internal/fixture"
 	"github.com/connect-agent/connect-agent/internal/testenv"
 	"github.com/connect-agent/connect-agent/internal/testissuer"
 	"github.com/connect-agent/connect-agent/internal/testpb/bankv1"
@@ -127,12 +128,17 @@ func TestOIDCSignsInAgentsAndApprovers(t *testing.T) {
 	boss := testissuer.Claims{"sub": "boss", "org": "acme", "aud": "console", "roles": []string{"lead"}}
 	issuer := testissuer.New(t, boss)
 	p := testsidecar.Start(t, d.command("--listen", "127.0.0.1:0", "--oidc-issuer", issuer.URL,
-		"--oidc-tenant-claim", "org", "--oidc-client-id", "console", "--oidc-approves", "lead=manager"))
-	if _, metadata := get(t, http.DefaultClient, p.URL+"/.well-known/oauth-protected-resource/mcp"); !strings.Contains(metadata, issuer.URL) {
+		"--oidc-tenant-claim", "org", "--oidc-client-id", "console", "--oidc-approves", "lead=manager", "--oidc-require-scope", "bank.use"))
+	_, metadata := get(t, http.DefaultClient, p.URL+"/.well-known/oauth-protected-resource/mcp")
+	if !strings.Contains(metadata, issuer.URL) || !strings.Contains(metadata, "bank.use") {
 		t.Errorf("the metadata is %s", metadata)
 	}
 	as := func(audience string) user {
-		return user{t, p.URL, issuer.Token(testissuer.Claims{"sub": "ann", "org": "acme", "aud": audience, "roles": []string{"lead"}})}
+		return user{t, p.URL, issuer.Token(testissuer.Claims{"sub": "ann", "org": "acme", "aud": audience, "roles": []string{"lead"}, "scope": "bank.use"})}
+	}
+	unscoped := issuer.Token(testissuer.Claims{"sub": "ann", "org": "acme", "aud": p.URL + "/mcp"})
+	if status, _ := get(t, fixture.Client(http.Header{"Authorization": {"Bearer " + unscoped}}), p.URL+"/mcp"); status != http.StatusForbidden {
+		t.Errorf("a token without the scope gets %d", status)
 	}
 	as("another-api").do("call").expect(t, exitRefused, "UNAUTHENTICATED")
 	ann := as(p.URL + "/mcp")
