@@ -45,7 +45,7 @@ var (
 func (s Schema) Migrate(ctx context.Context, db *DB) error {
 	var failure error
 	for before := int64(noVersionTable - 1); ; {
-		current, latest, err := s.versions(ctx, db)
+		current, latest, err := s.accept(ctx, db)
 		switch {
 		case err != nil || current == latest:
 			return err
@@ -74,9 +74,9 @@ func (s Schema) advance(ctx context.Context, db *DB, current int64) error {
 	return err
 }
 
-// Check returns an error unless the database has exactly these migrations. It only reads.
+// Check returns an error unless the database has exactly these migrations. It changes no table.
 func (s Schema) Check(ctx context.Context, db *DB) error {
-	current, latest, err := s.versions(ctx, db)
+	current, latest, err := s.accept(ctx, db)
 	if err == nil && current < latest {
 		return fmt.Errorf("%s is at version %d and this release needs %d: apply the migrations first", s.Table, max(current, 0), latest)
 	}
@@ -136,6 +136,20 @@ func (s Schema) migrations() ([]migration, error) {
 	return migrations, nil
 }
 
+// accept refuses a database from a newer release. Only after that does it put a
+// SQLite file in WAL mode, which changes the file.
+func (s Schema) accept(ctx context.Context, db *DB) (current, latest int64, err error) {
+	current, latest, err = s.versions(ctx, db)
+	switch {
+	case err != nil:
+	case current > latest:
+		err = fmt.Errorf("the database is from a newer release: %s is at version %d, and this release knows %d", s.Table, current, latest)
+	case db.Dialect == SQLite:
+		err = useWAL(ctx, db.DB)
+	}
+	return current, latest, err
+}
+
 // versions does not ask goose, which would create its table to answer.
 func (s Schema) versions(ctx context.Context, db *DB) (current, latest int64, err error) {
 	migrations, err := s.migrations()
@@ -150,9 +164,6 @@ func (s Schema) versions(ctx context.Context, db *DB) (current, latest int64, er
 	var exists bool
 	if err = db.QueryRowContext(ctx, lookup, s.Table).Scan(&exists); err == nil && exists {
 		err = db.QueryRowContext(ctx, "SELECT coalesce(max(version_id), -1) FROM "+s.Table).Scan(&current)
-	}
-	if err == nil && current > latest {
-		err = fmt.Errorf("the database is from a newer release: %s is at version %d, and this release knows %d", s.Table, current, latest)
 	}
 	return current, latest, err
 }

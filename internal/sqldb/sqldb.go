@@ -43,7 +43,7 @@ var connectionString = regexp.MustCompile(`(?i)^\s*($|:memory:|(file|sqlite3?|po
 var oneUser = regexp.MustCompile(`^([^@/]*@)?[^@]*(\?[^@]*=.*)?$`)
 
 // Open connects to a postgres:// URL, or else to a SQLite file, which it creates
-// for its owner alone if there is none.
+// for its owner alone if there is none. Pass it to [Schema.Migrate] or [Schema.Check] next.
 func Open(ctx context.Context, target string) (*DB, error) {
 	scheme, rest, isURL := strings.Cut(target, "://")
 	switch scheme = strings.ToLower(scheme); {

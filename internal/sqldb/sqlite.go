@@ -38,7 +38,7 @@ func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
 	}
 	db := sql.OpenDB(turns{connector, make(chan struct{}, 1)})
 	db.SetMaxIdleConns(16)
-	if err := useWAL(ctx, db); err != nil {
+	if _, err := db.ExecContext(ctx, "SELECT 1 FROM sqlite_schema"); err != nil {
 		db.Close()
 		if codeOf(err) == sqlite3.SQLITE_CANTOPEN || codeOf(err) == sqlite3.SQLITE_READONLY {
 			err = fmt.Errorf("this user must be able to read and write the file and its folder: %w", err)

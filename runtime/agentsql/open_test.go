@@ -71,6 +71,9 @@ func TestNewerDatabaseIsRefused(t *testing.T) {
 	onBoth(t, func(t *testing.T, target string) {
 		store := open(t, target)
 		execute(t, store, "INSERT INTO agent_migrations (version_id, is_applied) VALUES (999, true)")
+		if store.Dialect() == "sqlite" {
+			execute(t, store, "PRAGMA journal_mode = DELETE") // As in a backup that has been restored.
+		}
 		must(t, store.Close())
 		before, _ := os.ReadFile(target)
 		_, err := agentsql.Open(t.Context(), target)
