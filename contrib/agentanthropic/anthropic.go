@@ -53,7 +53,7 @@ func Tools(ctx context.Context, config Config) ([]anthropic.ToolUnionParam, erro
 // application to answer.
 //
 // Each message of a run needs a number of its own. Running one again under its
-// number repeats no effect. An error is a mistake in the configuration.
+// number repeats no effect. An error is a mistake in the configuration or the number.
 func Run(ctx context.Context, config Config, number int, message *anthropic.Message) (*Turn, error) {
 	reply := toolloop.Reply{ID: message.ID}
 	switch message.StopReason {

@@ -78,7 +78,7 @@ func capitalizeTypes(schema *genai.Schema) {
 //
 // Each response of a run needs a number of its own. Running one again, with its
 // ResponseID and under its number, repeats no effect. An error is a mistake in
-// the configuration.
+// the configuration or the number.
 func Run(ctx context.Context, config Config, number int, response *genai.GenerateContentResponse) (*Turn, error) {
 	reply := toolloop.Reply{ID: response.ResponseID}
 	if len(response.Candidates) > 0 && response.Candidates[0].Content != nil {

@@ -5,6 +5,8 @@ package agentopenai
 
 import (
 	"context"
+	"encoding/json"
+	"strings"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/responses"
@@ -52,14 +54,28 @@ func Tools(ctx context.Context, config Config) ([]responses.ToolUnionParam, erro
 // other kinds of tool, are left for the application to answer.
 //
 // Each response of a run needs a number of its own. Running one again under its
-// number repeats no effect. An error is a mistake in the configuration.
+// number repeats no effect. An error is a mistake in the configuration or the number.
 func Run(ctx context.Context, config Config, number int, response *responses.Response) (*Turn, error) {
 	reply := toolloop.Reply{ID: response.ID, Finished: response.Status == responses.ResponseStatusCompleted}
 	for i := range response.Output {
 		if item := &response.Output[i]; item.Type == "function_call" && item.Namespace == "" {
-			reply.Calls = append(reply.Calls, Call{ID: item.CallID, Name: item.Name, Arguments: []byte(item.Arguments.OfString)})
+			reply.Calls = append(reply.Calls, Call{ID: item.CallID, Name: item.Name, Arguments: argumentsOf(item)})
 			reply.Finished = reply.Finished && (item.Status == "" || item.Status == "completed")
 		}
 	}
 	return responsesAPI.Run(ctx, config, number, reply)
+}
+
+// argumentsOf never takes an object for no arguments, as the SDK would. Stored with
+// encoding/json, a response has its arguments in one, under the name of their Go field.
+func argumentsOf(item *responses.ResponseOutputItemUnion) []byte {
+	raw := item.JSON.Arguments.Raw()
+	if !strings.HasPrefix(raw, "{") {
+		return []byte(item.Arguments.OfString)
+	}
+	var stored struct{ OfString string }
+	if json.Unmarshal([]byte(raw), &stored) == nil && stored.OfString != "" {
+		return []byte(stored.OfString)
+	}
+	return []byte(raw)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -46,7 +47,7 @@ type Turn[Message any] struct {
 }
 
 // Run runs the calls of the run's reply with the given number. It fails only for
-// a mistake in the configuration, before anything has run.
+// a mistake in the configuration, or if the number was used for another reply.
 func (p Provider[Message]) Run(ctx context.Context, config Config, number int, reply Reply) (*Turn[Message], error) {
 	box, err := p.box(config)
 	if err != nil {
@@ -71,6 +72,12 @@ func (p Provider[Message]) Run(ctx context.Context, config Config, number int, r
 		}
 	}
 	t.each(ctx, func(c Call) bool { return c.Result.Status == "" }, t.send)
+	for _, c := range t.Calls {
+		// Told that it failed, the model would make anew a call that may have had its effect.
+		if c.Result.Refused && c.Result.Error.Code == agent.CodeConflict {
+			return nil, fmt.Errorf("reply %d of run %q has run before with another call %q: give each reply its own number, and store it whole", number, config.RunID, c.ID)
+		}
+	}
 	return t, nil
 }
 
