@@ -36,6 +36,7 @@ type Config struct {
 	// The default is a bearer token.
 	Security a2a.NamedSecuritySchemes
 	// Scope keeps every capability outside it from being listed, called or resumed.
+	// GetTask and CancelTask still reach all of the actor's tasks.
 	Scope agent.Scope
 }
 

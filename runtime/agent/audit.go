@@ -48,7 +48,8 @@ type AuditRecord struct {
 	TraceID       string `json:"trace_id,omitempty"`
 	Contract      string `json:"contract,omitempty"`
 	// InputHash is a SHA-256: of the canonical input for a journaled call, and
-	// otherwise of the arguments as they came.
+	// otherwise of the arguments as they came. In that case it is empty if they
+	// could not be decoded, or if the call was made with [Call.Input].
 	InputHash string `json:"input_hash,omitempty"`
 
 	// Code is the true class of a failure. Beside the codes that callers see, it can

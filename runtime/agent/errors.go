@@ -26,7 +26,8 @@ const (
 	CodeOutputTooLarge   Code = "OUTPUT_TOO_LARGE"
 	CodeTimeout          Code = "TIMEOUT"
 	CodeCancelled        Code = "CANCELLED"
-	// CodeUnavailable means that nothing ran, and that a later try may work.
+	// CodeUnavailable means that this request ran nothing, and that a later try may
+	// work. It says nothing of an earlier request for the same call.
 	CodeUnavailable Code = "UNAVAILABLE"
 	// CodeInternal stands for everything that is not safe to show.
 	CodeInternal Code = "INTERNAL_ERROR"

@@ -10,7 +10,8 @@ import (
 // Policy is a rule written in Go. Set the hooks that it needs, or get a typed
 // one from a generated [Method]. A hook that panics, outlasts
 // [Limits.PolicyTimeout] or returns an error other than one from [Deny] refuses
-// the call, and the model is told nothing of the cause. Hooks run concurrently.
+// the call, and the model is told at most the name of a limit. Hooks must be safe
+// for concurrent use.
 type Policy struct {
 	// Name is required, and stands in the audit trail.
 	Name string
@@ -19,9 +20,10 @@ type Policy struct {
 	// Scope selects the capabilities. Each of its ids and tags must match one.
 	Scope Scope
 
-	// Visible hides a capability from an actor, in lists and in calls. It has no input.
+	// Visible hides a capability from an actor, in lists and in calls, by returning
+	// false or by failing. It has no input.
 	Visible func(context.Context, Request) (bool, error)
-	// Check allows a call by returning nil. It runs on every call, resume and replay.
+	// Check allows a call by returning nil. It runs on every call, resume, replay and look-up.
 	Check func(context.Context, Request) error
 	// Gate demands approval for a call, or returns nil. It runs beside Check.
 	Gate func(context.Context, Request) (*Demand, error)

@@ -24,7 +24,7 @@ type OIDCConfig struct {
 	// endpoint. A token that has it never yields an approver.
 	AgentAudience string
 	// AgentScopes are OAuth scopes that an agent's token must all have, in "scope" or
-	// "scp". Without one it gets [agent.CodeForbidden], which MCP calls insufficient_scope.
+	// "scp". One that lacks any gets [agent.CodeForbidden], which MCP calls insufficient_scope.
 	AgentScopes []string
 	// ApproverAudience is the audience of approvers' tokens: the console's client id.
 	ApproverAudience string

@@ -88,6 +88,7 @@ type Limits struct {
 	// backend's [agent.Config.PayloadRetention], so that receipts outlive runs.
 	Suspension time.Duration
 	// Lease is how long after a host has died its runs and tabs are taken for lost: 15 s.
+	// It must be at least three times Poll.
 	Lease time.Duration
 	// Poll is how soon a host notices what another one wrote: 500 ms.
 	Poll time.Duration

@@ -21,7 +21,7 @@ import (
 var migrations embed.FS
 
 // Store is an [agent.Store]. Writes that arrive while one is being committed
-// share the next commit; none waits for company.
+// share the next commit, and a lone write is committed at once.
 type Store struct {
 	db      *sqldb.DB
 	engine  engine
