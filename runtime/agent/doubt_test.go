@@ -182,3 +182,24 @@ func TestFailedVisibilityPolicyDoesNotDenyTheCallersOwnEffect(t *testing.T) {
 	want(t, broken.Resume(fixture.Bob, tools, pending), agent.StatusFailed, agent.CodeNotFound)
 	want(t, invoke(t.Context(), broken, "bank.transfer", "", small), agent.StatusFailed, agent.CodeNotFound)
 }
+
+func TestRepeatOfAnUnreachableCapabilityDoesNotDenyItsEffect(t *testing.T) {
+	t.Parallel()
+	b := fixture.New(t)
+	want(t, invoke(t.Context(), b, "bank.transfer", "c1", small), agent.StatusCompleted, "")
+	for name, deploy := range map[string]func(*agent.Config){
+		"removed": func(c *agent.Config) { c.Only.Tags = []string{"accounts"} },
+		"failing policy": policies(agent.Policy{Name: "directory", Visible: func(context.Context, agent.Request) (bool, error) {
+			return false, errDropped
+		}}),
+	} {
+		next := b.Replica(deploy)
+		if got := want(t, invoke(t.Context(), next, "bank_transfer", "c1", small), agent.StatusFailed, agent.CodeNotFound); !got.Executed || got.Output != nil {
+			t.Errorf("%s: got %s", name, got.JSON())
+		}
+		unknown := invoke(t.Context(), next, "bank_nothing", "c1", small)
+		if hidden := invoke(t.Context(), next, "bank_wire", "c1", small); string(hidden.JSON()) != string(unknown.JSON()) || unknown.Executed {
+			t.Errorf("%s: another capability answers %s, and an unknown one %s", name, hidden.JSON(), unknown.JSON())
+		}
+	}
+}

@@ -148,7 +148,7 @@ func (c *call) refuse(ctx context.Context, cause error) Result {
 	result := Refusal(err)
 	e := c.entry
 	if e == nil || err.Code == CodeNotFound {
-		e = c.seen // An earlier pass got past step 1, so there is nothing to conceal.
+		e = c.seen // The caller made this call, or an earlier pass got past step 1.
 	}
 	switch {
 	case e == nil:
