@@ -27,7 +27,7 @@ func newSnapshot() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "snapshot", Short: "Record what agents can reach, for agentctl check", Args: takes(0, 0), PreRun: collectRarely,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			api, err := protos.loadAsGenerated(cmd)
+			api, err := protos.load(cmd)
 			if err != nil {
 				return err
 			}
@@ -79,7 +79,7 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) error {
 	} else if err != nil {
 		return err
 	}
-	api, err := f.loadAsGenerated(cmd)
+	api, err := f.load(cmd)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func newInspect() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "inspect", Short: "List every RPC, and what agents can do with it", Args: takes(0, 0), PreRun: collectRarely,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			api, err := protos.loadAsGenerated(cmd)
+			api, err := protos.load(cmd)
 			if err != nil {
 				return err
 			}

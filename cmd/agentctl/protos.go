@@ -27,25 +27,19 @@ func (f *protoFlags) descriptors(ctx context.Context) (*descriptorpb.FileDescrip
 	return image.Read(f.image)
 }
 
-// load reads and checks the protos with their overlay.
-func (f *protoFlags) load(cmd *cobra.Command) (*image.API, error) {
+// load reads and checks the protos. Without flags it takes the overlay that buf
+// generate gives the plugin, which may be all that denies a call or redacts a field.
+func (f *protoFlags) load(cmd *cobra.Command) (api *image.API, err error) {
+	if f.image == "" && f.overlay == "" {
+		if f.overlay, err = scaffold.Overlay("."); err != nil {
+			return nil, err
+		}
+	}
 	set, err := f.descriptors(cmd.Context())
 	if err != nil {
 		return nil, err
 	}
 	return f.check(cmd, set)
-}
-
-// loadAsGenerated is load that, without flags, takes the overlay that buf generate
-// gives the plugin. A gate that left it out would not see what it exposes.
-func (f *protoFlags) loadAsGenerated(cmd *cobra.Command) (*image.API, error) {
-	if f.image == "" && f.overlay == "" {
-		var err error
-		if f.overlay, err = scaffold.Overlay("."); err != nil {
-			return nil, err
-		}
-	}
-	return f.load(cmd)
 }
 
 func (f *protoFlags) check(cmd *cobra.Command, set *descriptorpb.FileDescriptorSet) (*image.API, error) {
