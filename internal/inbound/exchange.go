@@ -53,10 +53,16 @@ func (e *Exchange) ReceiveBy(end time.Time) {
 
 // End frees what the request held. It leaves a deadline for what the server has still to send.
 func (e *Exchange) End() {
+	e.Release()
+	e.writeBy(time.Now().Add(StallTimeout))
+}
+
+// Release frees what the request held, for a handler that is done with the body and goes on.
+func (e *Exchange) Release() {
 	if e.held > 0 {
 		e.intake.add(e.sender, -e.held)
+		e.held = 0
 	}
-	e.writeBy(time.Now().Add(StallTimeout))
 }
 
 // Refusal says why a body was not taken.

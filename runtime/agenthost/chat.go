@@ -7,13 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"mime"
 	"net/http"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -54,7 +54,7 @@ type chatRequest struct {
 	}
 }
 
-func (h *Host) chat(w http.ResponseWriter, r *http.Request) {
+func (h *Host) chat(w *inbound.Exchange, r *http.Request) {
 	ctx := r.Context()
 	request, err := h.readChat(w, r)
 	var f *follower
@@ -77,7 +77,7 @@ func (h *Host) chat(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(mustJSON(refused)) // The client may have left.
 }
 
-func (h *Host) readChat(w http.ResponseWriter, r *http.Request) (*chatRequest, error) {
+func (h *Host) readChat(w *inbound.Exchange, r *http.Request) (*chatRequest, error) {
 	actor, session, ok := h.authenticate(r)
 	if !ok {
 		return nil, errUnauthenticated
@@ -85,12 +85,16 @@ func (h *Host) readChat(w http.ResponseWriter, r *http.Request) (*chatRequest, e
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
 		return nil, &refusal{http.StatusUnsupportedMediaType, "INVALID_TURN", "The request must be application/json."}
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(h.limits.RequestBytes)))
-	if err != nil {
-		return nil, &refusal{http.StatusRequestEntityTooLarge, "INVALID_TURN", fmt.Sprintf(
-			"The request was cut short, or is larger than %d bytes (Limits.RequestBytes). The history can be left out.", h.limits.RequestBytes)}
+	var body bytes.Buffer
+	defer w.Release() // The stream that follows can last for days.
+	switch refused := w.Receive(h.intake, inbound.Sender{Tenant: session.Tenant, ID: session.User}, &body); {
+	case refused == nil:
+	case refused.Status == http.StatusServiceUnavailable:
+		return nil, errUnavailable
+	default:
+		return nil, &refusal{refused.Status, "INVALID_TURN", refused.Message + " The history can be left out."}
 	}
-	request, err := parseChat(body)
+	request, err := parseChat(body.Bytes())
 	if err != nil {
 		return nil, err
 	}

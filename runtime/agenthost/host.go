@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/connect-agent/connect-agent/internal/inbound"
 )
 
 // Host is an [http.Handler] with the chat at POST /chat, and the Connect services
@@ -28,6 +30,7 @@ type Host struct {
 	id      string
 	db      *database
 	builds  map[buildKey]*registry
+	intake  *inbound.Intake
 	handler http.Handler
 	signals signals
 	// drafts has the *draft that a model is writing on this host, by thread.

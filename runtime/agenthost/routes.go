@@ -12,6 +12,7 @@ import (
 	"github.com/rs/cors"
 
 	"github.com/connect-agent/connect-agent/gen/agent/v1/agentv1connect"
+	"github.com/connect-agent/connect-agent/internal/inbound"
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
 
@@ -26,11 +27,24 @@ func (h *Host) routes() (http.Handler, error) {
 	// In JSON, an output takes a third more.
 	connecthttp.Mount(services, server, connecthttp.WithReadMaxBytes(tabRequestBytes+2*h.limits.TabResultBytes))
 
+	// Two of the largest requests may be under way at once, and one of each user.
+	size := h.limits.RequestBytes
+	h.intake = inbound.NewIntake(agent.Limits{InFlightBytes: 2 * size}, size, fmt.Sprintf("%d bytes (Limits.RequestBytes)", size))
+
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /chat", h.chat)
+	mux.Handle("POST /chat", exchanged(h.chat))
 	mux.Handle("/"+agentv1connect.TabServiceName+"/", h.withSession(services))
-	mux.Handle("/"+agentv1connect.WakeServiceName+"/", services)
+	mux.Handle("/"+agentv1connect.WakeServiceName+"/", exchanged(func(w *inbound.Exchange, r *http.Request) { services.ServeHTTP(w, r) }))
 	return AllowOrigins(h.config.Origins, mux)
+}
+
+// exchanged is a handler that a slow client cannot hold for ever.
+type exchanged func(*inbound.Exchange, *http.Request)
+
+func (serve exchanged) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	exchange := inbound.Begin(w, r)
+	defer exchange.End()
+	serve(exchange, r)
 }
 
 // AllowOrigins lets pages of the listed origins call a handler with their
@@ -62,7 +76,7 @@ func (h *Host) authenticate(r *http.Request) (agent.Actor, Session, bool) {
 
 func (h *Host) withSession(next http.Handler) http.Handler {
 	errs := connecthttp.NewErrorWriter()
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return exchanged(func(w *inbound.Exchange, r *http.Request) {
 		_, session, ok := h.authenticate(r)
 		if !ok {
 			_ = errs.Write(w, r, connect.NewError(connect.CodeUnauthenticated, "the request is not authenticated")) // The client may have left.
