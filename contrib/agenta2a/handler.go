@@ -82,6 +82,10 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	actor, err := inbound.Actor(r, d.config.Authenticate)
+	if inbound.Unavailable(err) {
+		http.Error(w, inbound.Undecided, http.StatusServiceUnavailable)
+		return
+	}
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		http.Error(w, "The caller is not authenticated.", http.StatusUnauthorized)

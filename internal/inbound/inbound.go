@@ -3,6 +3,7 @@ package inbound
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 
@@ -21,6 +22,15 @@ func Actor(r *http.Request, authenticate agent.Authenticator) (agent.Actor, erro
 	}
 	actor.Credentials = Credentials(r.Header)
 	return actor, nil
+}
+
+// Undecided is what a caller is told when [Unavailable] is true.
+const Undecided = "The credential cannot be checked now. Try again shortly."
+
+// Unavailable reports whether an authenticator's error says that it could not tell.
+func Unavailable(err error) bool {
+	refusal, classed := errors.AsType[*agent.Error](err)
+	return classed && refusal.Code == agent.CodeUnavailable
 }
 
 // Credentials returns the headers that may identify a caller. An application can

@@ -57,6 +57,10 @@ func (d Door) Handler(register func(*connect.Server)) http.Handler {
 			return
 		}
 		ctx, sender, err := d.Admit(r)
+		if inbound.Unavailable(err) {
+			_ = refusals.Write(w, r, Error(&agent.Error{Code: agent.CodeUnavailable, Message: inbound.Undecided, Retryable: true}))
+			return
+		}
 		if err != nil {
 			refuse(agent.CodeUnauthenticated, "The caller is not authenticated.")
 			return

@@ -38,7 +38,8 @@ type Actor struct {
 }
 
 // Authenticator finds the actor behind a request. Any error refuses the
-// request, and its text is not shown to the caller.
+// request, and its text is not shown to the caller. An [*Error] with
+// [CodeUnavailable] tells the caller to try again, and not that it was rejected.
 type Authenticator func(*http.Request) (Actor, error)
 
 // Approver is a person who decides approvals or operates the journal.

@@ -368,3 +368,20 @@ func TestRequestsFromOtherClients(t *testing.T) {
 		t.Errorf("%d runs", n)
 	}
 }
+
+func TestAnAuthenticatorThatIsDownRejectsNobody(t *testing.T) {
+	t.Parallel()
+	handler, err := agentgateway.NewHandler(fixture.New(t).Runtime, agentgateway.Config{
+		Authenticate: func(*http.Request) (agent.Actor, error) {
+			return agent.Actor{}, &agent.Error{Code: agent.CodeUnavailable, Message: "the issuer is down"}
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	result := newClient(t, listen(t, handler), agentgateway.ClientConfig{}).Invoke(t.Context(), tools, transfer)
+	want(t, result, agent.StatusFailed, agent.CodeUnavailable)
+	if !result.Refused || !result.Error.Retryable || strings.Contains(result.Error.Message, "issuer") {
+		t.Errorf("got %s", result.JSON())
+	}
+}

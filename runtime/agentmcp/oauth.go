@@ -81,8 +81,8 @@ func (d *door) admit(w http.ResponseWriter, r *http.Request) (agent.Actor, bool)
 	}
 	status, problem := http.StatusUnauthorized, ""
 	switch refusal, classed := errors.AsType[*agent.Error](err); {
-	case classed && refusal.Code == agent.CodeUnavailable:
-		http.Error(w, "The credential cannot be checked now. Try again shortly.", http.StatusServiceUnavailable)
+	case inbound.Unavailable(err):
+		http.Error(w, inbound.Undecided, http.StatusServiceUnavailable)
 		return agent.Actor{}, false
 	case classed && refusal.Code == agent.CodeForbidden:
 		status, problem = http.StatusForbidden, `error="insufficient_scope", `
