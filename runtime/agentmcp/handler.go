@@ -31,7 +31,7 @@ func NewHandler(rt *agent.Runtime, config Config) (http.Handler, error) {
 		})
 	}
 	return &handler{
-		server: s, origins: origins, door: door, serverMeta: serverMeta(s.info),
+		server: s, origins: origins, door: door,
 		intake:  inbound.NewIntake(rt.Limits(), requestLimit(rt), fmt.Sprintf("%d bytes (Limits.RequestBytes)", rt.Limits().RequestBytes)),
 		sdkJSON: newSDKHandler(true), sdkEvents: newSDKHandler(false),
 	}, nil
@@ -45,7 +45,6 @@ type handler struct {
 	origins            *origins
 	door               *door
 	intake             *inbound.Intake
-	serverMeta         string
 	sdkJSON, sdkEvents http.Handler
 }
 

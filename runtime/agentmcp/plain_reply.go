@@ -30,23 +30,31 @@ func (h *handler) servePlain(ctx context.Context, w http.ResponseWriter, c clien
 	if request.progressToken != nil {
 		request.progress = r.progress
 	}
-	r.WriteString(`{"jsonrpc":"2.0","id":`)
-	r.Write(request.id)
+	if err := h.answerPlain(ctx, c, r); err != nil && request.modern && err.Code == jsonrpc.CodeInvalidParams {
+		r.send(http.StatusBadRequest)
+	} else {
+		r.send(http.StatusOK)
+	}
+}
 
+// answerPlain fills the reply's buffer, and returns the error if that is what it holds.
+func (s *server) answerPlain(ctx context.Context, c client, r *reply) *jsonrpc.Error {
+	request := r.request
+	r.begin()
 	var tools []*tool
 	var a answer
 	var err *jsonrpc.Error
 	if request.method == methodList {
-		tools, err = h.list(ctx, c)
+		tools, err = s.list(ctx, c)
 	} else {
-		a, err = h.call(ctx, c, &request.toolCall)
+		a, err = s.call(ctx, c, &request.toolCall)
 	}
 	if err != nil {
 		r.fail(err)
-		return
+		return err
 	}
 	r.WriteString(`,"result":{`)
-	r.meta(h.serverMeta, a)
+	r.meta(s.meta, a)
 	if request.modern {
 		r.resultType(a)
 	}
@@ -56,7 +64,7 @@ func (h *handler) servePlain(ctx context.Context, w http.ResponseWriter, c clien
 		r.answer(a)
 	}
 	r.WriteString("}}")
-	r.send(http.StatusOK)
+	return nil
 }
 
 // serverMeta returns the member of _meta that each result has in the modern revision.
@@ -125,15 +133,15 @@ func (r *reply) answer(a answer) {
 	}
 }
 
+func (r *reply) begin() {
+	r.WriteString(`{"jsonrpc":"2.0","id":`)
+	r.Write(r.request.id)
+}
+
 func (r *reply) fail(err *jsonrpc.Error) {
 	r.WriteString(`,"error":`)
 	r.encode(err)
 	r.WriteByte('}')
-	if r.request.modern && err.Code == jsonrpc.CodeInvalidParams {
-		r.send(http.StatusBadRequest)
-	} else {
-		r.send(http.StatusOK)
-	}
 }
 
 // encode is for values that are made of strings and integers, which always encode.

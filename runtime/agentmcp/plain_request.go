@@ -30,7 +30,17 @@ func parsePlain(r *http.Request, body []byte) (*plainRequest, bool) {
 	if r.Method != http.MethodPost || !known || !exchangesJSON(r.Header) || r.Header["Last-Event-Id"] != nil {
 		return nil, false
 	}
-	p := &plainRequest{modern: revision == modernRevision}
+	p, ok := parseMessage(body)
+	if !ok || p.modern != (revision == modernRevision) {
+		return nil, false
+	}
+	mirrored := only(r.Header, "Mcp-Method") == p.method && (p.method == methodList || only(r.Header, "Mcp-Name") == p.name)
+	return p, !p.modern || mirrored && !strings.HasPrefix(p.name, "=?") // That starts an encoded header.
+}
+
+// parseMessage is the part of parsePlain that is the same on every transport.
+func parseMessage(body []byte) (*plainRequest, bool) {
+	p := new(plainRequest)
 	s := newScanner(body)
 	defer s.release()
 	var version string
@@ -55,18 +65,14 @@ func parsePlain(r *http.Request, body []byte) (*plainRequest, bool) {
 		})
 	})
 	complete := p.method == methodList || p.method == methodCall && p.name != ""
-	if !ok || !s.ended() || version != "2.0" || p.id == nil || !complete || !p.readMeta(meta) {
-		return nil, false
-	}
-	mirrored := only(r.Header, "Mcp-Method") == p.method && (p.method == methodList || only(r.Header, "Mcp-Name") == p.name)
-	return p, !p.modern || mirrored && !strings.HasPrefix(p.name, "=?") // That starts an encoded header.
+	return p, ok && s.ended() && version == "2.0" && p.id != nil && complete && p.readMeta(meta)
 }
 
 var envelopeKeys, paramsKeys = []string{"jsonrpc", "id", "method", "params"}, []string{"name", "arguments", "_meta"}
 
 func (p *plainRequest) readMeta(data []byte) bool {
 	if data == nil {
-		return !p.modern
+		return true
 	}
 	var meta struct {
 		Revision      string                  `json:"io.modelcontextprotocol/protocolVersion"`
@@ -82,11 +88,11 @@ func (p *plainRequest) readMeta(data []byte) bool {
 	}
 	p.progressToken, p.traceParent, p.traceState = meta.ProgressToken, meta.TraceParent, meta.TraceState
 	p.opensURLs = opensURLs(meta.Capabilities)
-	if !p.modern {
+	if p.modern = meta.Revision == modernRevision; !p.modern {
 		return meta.Revision == "" && meta.Capabilities == nil
 	}
 	introduced := meta.Client == nil || meta.Client.Kind() == '{' && json.Unmarshal(meta.Client, new(mcp.Implementation)) == nil
-	return meta.Revision == modernRevision && meta.Capabilities != nil && introduced
+	return meta.Capabilities != nil && introduced
 }
 
 // isPlainID accepts a string, or an integer that every JSON library gives back as it came.

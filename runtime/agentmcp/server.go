@@ -29,12 +29,14 @@ type server struct {
 	rt     *agent.Runtime
 	config Config
 	info   *mcp.Implementation
+	meta   string   // See serverMeta.
 	tools  sync.Map // *agent.Descriptor to *tool
 }
 
 func newServer(rt *agent.Runtime, config Config) (*server, error) {
 	err := config.setDefaults(rt)
-	return &server{rt: rt, config: config, info: &mcp.Implementation{Name: config.Name, Version: config.Version}}, err
+	info := &mcp.Implementation{Name: config.Name, Version: config.Version}
+	return &server{rt: rt, config: config, info: info, meta: serverMeta(info)}, err
 }
 
 // client is what a transport knows of a request's sender.

@@ -35,10 +35,14 @@ func ServeStdio(ctx context.Context, rt *agent.Runtime, actor agent.Actor, confi
 	// somewhat too long is kept, for the runtime to refuse.
 	l := &lines{
 		Closer: in, in: bufio.NewReader(in), out: out, limit: 4 * requestLimit(rt),
-		unanswered: map[jsonrpc.ID]bool{}, answered: make(chan struct{}, 1),
+		unanswered: map[jsonrpc.ID]int{}, answered: make(chan struct{}, 1),
 	}
-	transport := &mcp.IOTransport{Reader: l, Writer: unclosed{l}, MaxLineLength: -1}
-	return s.newSDK().Run(withConnection(ctx, client{actor: actor}), transport)
+	session, end := context.WithCancel(ctx)
+	defer end()
+	l.plain = &plainLines{server: s, client: client{actor: actor}, ctx: session, lines: l}
+	sdk := s.newSDK()
+	sdk.AddReceivingMiddleware(l.plain.watchInitialize)
+	return sdk.Run(withConnection(ctx, l.plain.client), &mcp.IOTransport{Reader: l, Writer: unclosed{l}, MaxLineLength: -1})
 }
 
 type unclosed struct{ io.Writer }
@@ -52,11 +56,12 @@ type lines struct {
 	in    *bufio.Reader
 	limit int
 	line  bytes.Buffer
+	plain *plainLines
 
 	mu  sync.Mutex
 	out io.Writer
-	// unanswered holds the ids of requests. A batch has the zero id.
-	unanswered map[jsonrpc.ID]bool
+	// unanswered counts requests by id. A batch has the zero id.
+	unanswered map[jsonrpc.ID]int
 	answered   chan struct{}
 }
 
@@ -92,6 +97,8 @@ func (l *lines) admit(line []byte) error {
 	switch {
 	case len(line) > l.limit:
 		return l.refuse(jsonrpc.CodeInvalidRequest, "The request is larger than the limit (Limits.RequestBytes).")
+	case l.plain.take(line):
+		return nil
 	case !json.Valid(line):
 		return l.refuse(jsonrpc.CodeParseError, "The line is not JSON.")
 	}
@@ -110,6 +117,7 @@ func (l *lines) admit(line []byte) error {
 		var params mcp.CancelledParams
 		_ = json.Unmarshal(request.Params, &params) // The SDK judges it.
 		id, _ := jsonrpc.MakeID(params.RequestID)
+		l.plain.cancel(id)
 		l.settle(id)
 	}
 	l.line = *bytes.NewBuffer(append(line, '\n'))
@@ -132,6 +140,10 @@ func (l *lines) Write(line []byte) (int, error) {
 	case nil:
 		defer l.settle(jsonrpc.ID{})
 	}
+	return l.write(line)
+}
+
+func (l *lines) write(line []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.out.Write(line)
@@ -140,13 +152,16 @@ func (l *lines) Write(line []byte) (int, error) {
 func (l *lines) expect(id jsonrpc.ID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.unanswered[id] = true
+	l.unanswered[id]++
 }
 
 func (l *lines) settle(id jsonrpc.ID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if delete(l.unanswered, id); len(l.answered) == 0 {
+	if l.unanswered[id]--; l.unanswered[id] <= 0 {
+		delete(l.unanswered, id)
+	}
+	if len(l.answered) == 0 {
 		l.answered <- struct{}{}
 	}
 }
