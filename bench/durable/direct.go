@@ -7,8 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/connect-agent/connect-agent/runtime/agentsql"
 )
@@ -65,8 +64,8 @@ type statement struct {
 }
 
 func (d *direct) writes(caller int) [4]statement {
-	newID := func() string { return uuid.Must(uuid.NewV7()).String() }
-	id, actor, now, s := uuid.NewString(), actorOf(caller), time.Now().UnixMicro(), d.sample
+	newID := func() string { return uuid.NewV7().String() }
+	id, actor, now, s := uuid.New().String(), actorOf(caller), time.Now().UnixMicro(), d.sample
 	var joinKey any
 	if !bringsID(caller) {
 		id, joinKey = newID(), fmt.Sprintf("%x", sha256.Sum256([]byte(id)))

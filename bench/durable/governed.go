@@ -3,9 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"uuid"
 
 	"connectrpc.com/connect/v2"
-	"github.com/google/uuid"
 
 	"github.com/connect-agent/connect-agent/internal/testpb/ledgerv1"
 	"github.com/connect-agent/connect-agent/internal/testpb/ledgerv1/ledgerv1agent"
@@ -59,7 +59,7 @@ func actorOf(caller int) string { return fmt.Sprint("actor", caller) }
 func bringsID(caller int) bool { return caller%2 == 1 }
 
 func (g *governed) call(ctx context.Context, caller int) error {
-	id := uuid.NewString()
+	id := uuid.New().String()
 	call := agent.Call{Capability: "ledger.plain", Arguments: []byte(`{"operation": "` + id + `", "amount": 50}`)}
 	if bringsID(caller) {
 		call.ID = id

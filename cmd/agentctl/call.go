@@ -12,8 +12,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+	"uuid"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/connect-agent/connect-agent/internal/remote"
@@ -91,7 +91,7 @@ func (f *callFlags) run(cmd *cobra.Command, args []string) error {
 	case len(args) == 0 && f.resume == "":
 		return listCapabilities(cmd, caller, f.json)
 	case len(args) > 0:
-		f.call.Capability, f.call.ID = args[0], cmp.Or(f.call.ID, uuid.NewString())
+		f.call.Capability, f.call.ID = args[0], cmp.Or(f.call.ID, uuid.New().String())
 		if f.call.Arguments, err = readArguments(cmd, args[1:]); err != nil {
 			return err
 		}

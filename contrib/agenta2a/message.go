@@ -2,11 +2,11 @@ package agenta2a
 
 import (
 	"encoding/json"
+	strictjson "encoding/json/v2"
 	"strings"
 	"unicode"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
-	strictjson "github.com/go-json-experiment/json"
 
 	"github.com/connect-agent/connect-agent/contrib/internal/exact"
 	"github.com/connect-agent/connect-agent/runtime/agent"

@@ -4,9 +4,9 @@ package agentgemini
 
 import (
 	"context"
+	"encoding/json/v2"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"google.golang.org/genai"
 
 	"github.com/connect-agent/connect-agent/contrib/internal/exact"

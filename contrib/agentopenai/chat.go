@@ -3,7 +3,7 @@ package agentopenai
 import (
 	"context"
 
-	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v4"
 
 	"github.com/connect-agent/connect-agent/contrib/internal/toolloop"
 	"github.com/connect-agent/connect-agent/runtime/agent"

@@ -8,8 +8,8 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/responses"
+	"github.com/openai/openai-go/v4"
+	"github.com/openai/openai-go/v4/responses"
 
 	"github.com/connect-agent/connect-agent/contrib/internal/toolloop"
 	"github.com/connect-agent/connect-agent/runtime/agent"

@@ -11,9 +11,9 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	anthropicoption "github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/openai/openai-go/v3"
-	openaioption "github.com/openai/openai-go/v3/option"
-	"github.com/openai/openai-go/v3/responses"
+	"github.com/openai/openai-go/v4"
+	openaioption "github.com/openai/openai-go/v4/option"
+	"github.com/openai/openai-go/v4/responses"
 	"google.golang.org/genai"
 
 	"github.com/connect-agent/connect-agent/contrib/agentanthropic"

@@ -4,9 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"uuid"
 
 	"connectrpc.com/connect/v2"
-	"github.com/google/uuid"
 
 	shopv1 "github.com/connect-agent/connect-agent/examples/support/gen/shop/v1"
 	"github.com/connect-agent/connect-agent/examples/support/gen/shop/v1/shopv1agent"
@@ -55,7 +55,7 @@ func bookRefund(ctx context.Context, tx *sql.Tx, req *shopv1.RefundRequest) (*sh
 			order.GetStatus(), order.GetRefundedCents(), order.GetTotalCents())
 	}
 
-	refund := &shopv1.Refund{Id: uuid.Must(uuid.NewV7()).String(), AmountCents: req.GetAmountCents(), Reason: req.GetReason(), RequestedBy: u.id}
+	refund := &shopv1.Refund{Id: uuid.NewV7().String(), AmountCents: req.GetAmountCents(), Reason: req.GetReason(), RequestedBy: u.id}
 	if execution, ok := agent.ExecutionFrom(ctx); ok && execution.Approval != nil {
 		refund.ApprovedBy = execution.Approval.DecidedBy
 	}

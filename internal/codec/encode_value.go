@@ -2,11 +2,11 @@ package codec
 
 import (
 	"encoding/base64"
+	"encoding/json/jsontext"
 	"errors"
 	"math"
 	"strconv"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 

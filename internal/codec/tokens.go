@@ -2,11 +2,10 @@ package codec
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"io"
 	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // token is a JSON token. Its kind is 0 once the reader has stopped.

@@ -2,9 +2,8 @@ package inbound
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"fmt"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )

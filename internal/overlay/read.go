@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"buf.build/go/protoyaml"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/proto"

@@ -3,7 +3,7 @@ package overlay
 import (
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // text is a YAML file, indexed as the parser counts lines and columns.

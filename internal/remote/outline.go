@@ -2,12 +2,11 @@ package remote
 
 import (
 	"encoding/json"
+	"encoding/json/jsontext"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Field is one line of the help for a capability's arguments.

@@ -1,11 +1,11 @@
 package schema
 
 import (
+	jsonv1 "encoding/json"
 	stdjson "encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/invopop/jsonschema"
 	orderedmap "github.com/pb33f/ordered-map/v2"
 )

@@ -1,10 +1,11 @@
 package agent
 
 import (
+	"crypto/sha1"
 	"slices"
 	"time"
+	"uuid"
 
-	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -172,10 +173,12 @@ func (e *entry) lapsed(now time.Time) (*entry, Event) {
 
 func (e *entry) overdue(now time.Time) bool { return !e.Due.IsZero() && !now.Before(e.Due) }
 
-// effectKey has the form of a UUID, which downstream systems accept most widely.
+// effectKey is a version 5 UUID in the nil namespace: downstream systems accept UUIDs most widely.
 func (e *entry) effectKey() string {
 	name := hashOf(e.Tenant, e.ActorID, e.Surface.String(), e.InvocationID)
-	return uuid.NewSHA1(uuid.Nil, []byte(name)).String()
+	sum := sha1.Sum(append(make([]byte, len(uuid.UUID{})), name...))
+	sum[6], sum[8] = sum[6]&0x0f|0x50, sum[8]&0x3f|0x80 // version and variant
+	return uuid.UUID(sum[:16]).String()
 }
 
 // audit returns the record of an event that no caller's request is behind.
@@ -199,4 +202,4 @@ func (c *capability) storedInput(e *entry) proto.Message {
 }
 
 // newID is ordered by time, which keeps a store's indexes compact.
-func newID() string { return uuid.Must(uuid.NewV7()).String() }
+func newID() string { return uuid.NewV7().String() }

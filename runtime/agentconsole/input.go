@@ -2,9 +2,9 @@ package agentconsole
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"strconv"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/connect-agent/connect-agent/internal/shape"

@@ -3,11 +3,10 @@ package agenthost
 import (
 	"context"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	agentv1 "github.com/connect-agent/connect-agent/gen/agent/v1"
 	"github.com/connect-agent/connect-agent/runtime/agent"

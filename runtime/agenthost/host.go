@@ -15,8 +15,7 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/connect-agent/connect-agent/internal/inbound"
 )
@@ -159,7 +158,7 @@ func protect(f func() error) (err error) {
 }
 
 func newID(kind string) string {
-	return kind + "_" + strings.ReplaceAll(uuid.Must(uuid.NewV7()).String(), "-", "")
+	return kind + "_" + strings.ReplaceAll(uuid.NewV7().String(), "-", "")
 }
 
 // digest names a list of values. Tables hold its results, so it must never change.

@@ -3,11 +3,11 @@ package agentmcp
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 

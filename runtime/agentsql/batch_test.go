@@ -11,8 +11,7 @@ import (
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/connect-agent/connect-agent/internal/testenv"
 	"github.com/connect-agent/connect-agent/runtime/agent"
@@ -41,7 +40,7 @@ func putAll(ctx context.Context, store *agentsql.Store, n int) []error {
 	var writers sync.WaitGroup
 	for i := range n {
 		writers.Go(func() {
-			errs[i] = store.Put(ctx, record(uuid.NewString(), 1), agent.AuditRecord{ID: uuid.NewString(), ActorID: fmt.Sprint(i)})
+			errs[i] = store.Put(ctx, record(uuid.New().String(), 1), agent.AuditRecord{ID: uuid.New().String(), ActorID: fmt.Sprint(i)})
 		})
 	}
 	writers.Wait()
@@ -221,7 +220,7 @@ func BenchmarkWriteAudit(b *testing.B) {
 				b.StopTimer()
 				for i := range batch {
 					batch[i] = agent.AuditRecord{
-						ID: uuid.Must(uuid.NewV7()).String(), Time: time.Now(), Event: agent.EventRead, Tenant: "acme",
+						ID: uuid.NewV7().String(), Time: time.Now(), Event: agent.EventRead, Tenant: "acme",
 						ActorID: fmt.Sprint("actor", i%8), ActorKind: agent.ActorUser, Surface: agent.SurfaceMCP,
 						Capability: fmt.Sprint("orders.get", i%3), Contract: hash, InputHash: hash, Attempts: 1, Duration: 51234,
 					}

@@ -3,12 +3,11 @@ package agenttool
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 	"io"
 	"slices"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/connect-agent/connect-agent/internal/codec"
 	"github.com/connect-agent/connect-agent/runtime/agent"

@@ -10,8 +10,8 @@ import (
 	"log"
 	"time"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/responses"
+	"github.com/openai/openai-go/v4"
+	"github.com/openai/openai-go/v4/responses"
 
 	"github.com/connect-agent/connect-agent/contrib/agentopenai"
 	"github.com/connect-agent/connect-agent/contrib/examples/shop"

@@ -5,10 +5,9 @@ package toolloop
 import (
 	"context"
 	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
-
-	jsonv2 "github.com/go-json-experiment/json"
 
 	"github.com/connect-agent/connect-agent/runtime/agent"
 	"github.com/connect-agent/connect-agent/runtime/agenttool"

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"testing"
 	"time"
+	"uuid"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-	"github.com/google/uuid"
 
 	"github.com/connect-agent/connect-agent/runtime/agent"
 )
@@ -66,7 +66,7 @@ func nextVersion(r *agent.Record) *agent.Record {
 
 func newEvent() agent.AuditRecord {
 	return agent.AuditRecord{
-		ID: uuid.Must(uuid.NewV7()).String(), Time: at(0), Event: agent.EventRead,
+		ID: uuid.NewV7().String(), Time: at(0), Event: agent.EventRead,
 		Tenant: tenant, ActorID: "ann", ActorKind: agent.ActorUser, Surface: agent.SurfaceMCP,
 	}
 }

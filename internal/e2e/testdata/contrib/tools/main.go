@@ -8,15 +8,15 @@ import (
 	"os"
 
 	"connectrpc.com/connect/v2"
-	"github.com/connect-agent/connect-agent/contrib/agentopenai"
-	"github.com/connect-agent/connect-agent/runtime/agent"
-	"github.com/connect-agent/connect-agent/runtime/agentconnect"
-	"github.com/connect-agent/connect-agent/runtime/agentsql"
-	"github.com/openai/openai-go/v3/responses"
+	"github.com/openai/openai-go/v4/responses"
 
 	"example.com/pantry/gen/pantry/v1/pantryv1agent"
 	"example.com/pantry/gen/pantry/v1/pantryv1connect"
 	"example.com/pantry/pantry"
+	"github.com/connect-agent/connect-agent/contrib/agentopenai"
+	"github.com/connect-agent/connect-agent/runtime/agent"
+	"github.com/connect-agent/connect-agent/runtime/agentconnect"
+	"github.com/connect-agent/connect-agent/runtime/agentsql"
 )
 
 const reply = `{"id": "r", "status": "completed", "output": [
