@@ -11,7 +11,7 @@ else
 web = @echo "web/ needs Node and npm on PATH, so this was skipped: $(1)"; test -z "$(NO_SKIP)"
 endif
 
-.PHONY: test bench crash lint generate deps
+.PHONY: test bench crash soak lint generate deps
 
 test: $(WEB_PACKAGES) $(INTEROP_PACKAGES)
 	$(call web,npm test)

@@ -1,8 +1,8 @@
 package agenta2a
 
 import (
-	"encoding/json"
-	strictjson "encoding/json/v2"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"strings"
 	"unicode"
 
@@ -18,7 +18,7 @@ const maxContextBytes = 200
 // request is what a message asks for: a skill with its arguments, or to resume an approval.
 type request struct {
 	Skill      string          `json:"skill"`
-	Arguments  json.RawMessage `json:"arguments"`
+	Arguments  jsontext.Value `json:"arguments"`
 	ApprovalID string          `json:"approval_id"`
 	// refusal is set for arguments that did not arrive as they were written.
 	refusal *agent.Error
@@ -42,11 +42,11 @@ func readMessage(message *a2a.Message) (r request, err error) {
 		if object, ok := content.Value.(map[string]any); ok && object["arguments"] != nil {
 			object["arguments"], r.refusal = exact.Arguments(object["arguments"])
 		}
-		text, _ = json.Marshal(content.Value) // It came from JSON.
+		text, _ = json.Marshal(content.Value, json.Deterministic(true)) // It came from JSON.
 	default:
 		return r, a2a.NewError(a2a.ErrUnsupportedContentType, howToAsk)
 	}
-	if strictjson.Unmarshal(text, &r, strictjson.RejectUnknownMembers(true)) != nil {
+	if json.Unmarshal(text, &r, json.RejectUnknownMembers(true)) != nil {
 		return r, a2a.NewError(a2a.ErrInvalidParams, howToAsk+` To resume a task, send {"approval_id": ID}.`)
 	}
 	return r, nil

@@ -1,8 +1,8 @@
 package schema
 
 import (
-	"encoding/json"
-	jsonv2 "encoding/json/v2"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"regexp"
@@ -79,12 +79,12 @@ func (d *dialect) refuse(e *excess, where string, tools []Tool) error {
 }
 
 // measure counts what the dialect limits. Most limit nothing, and skip the parsing.
-func (d *dialect) measure(input json.RawMessage) (size, error) {
+func (d *dialect) measure(input jsontext.Value) (size, error) {
 	if d.perTool == (size{}) && d.perRequest == (size{}) {
-		return size{}, jsonv2.Unmarshal(input, &struct{}{})
+		return size{}, json.Unmarshal(input, &struct{}{})
 	}
 	var root map[string]any
-	err := jsonv2.Unmarshal(input, &root)
+	err := json.Unmarshal(input, &root)
 	return sizeOf(root), err
 }
 

@@ -2,7 +2,6 @@ package schema
 
 import (
 	jsonv1 "encoding/json"
-	stdjson "encoding/json"
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 
@@ -20,7 +19,7 @@ var marshalOptions = json.JoinOptions(
 	json.WithMarshalers(json.JoinMarshalers(
 		json.MarshalToFunc(marshalSchema),
 		json.MarshalToFunc(marshalProperties),
-		json.MarshalFunc(func(n stdjson.Number) ([]byte, error) { return []byte(n), nil }),
+		json.MarshalFunc(func(n jsonv1.Number) ([]byte, error) { return []byte(n), nil }),
 	)),
 	json.Deterministic(true),
 	jsonv1.OmitEmptyWithLegacySemantics(true),

@@ -88,9 +88,6 @@ func serve(t *testing.T) string {
 // The suite fails on a failure that the revision's file does not list, and on a listed one that passes.
 func TestConformance(t *testing.T) {
 	node := testenv.Program(t, "node")
-	if exec.CommandContext(t.Context(), node, "-e", "process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)").Run() != nil {
-		testenv.Missing(t, "Node 22 or later")
-	}
 	suite, _ := filepath.Abs("../node_modules/@modelcontextprotocol/conformance/dist/index.js")
 	if _, err := os.Stat(suite); err != nil {
 		testenv.Missing(t, "`npm ci` in interop/")

@@ -4,8 +4,8 @@ package toolloop
 
 import (
 	"context"
-	"encoding/json"
-	jsonv2 "encoding/json/v2"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 
@@ -82,9 +82,9 @@ func Tools[Message, Tool any](ctx context.Context, p Provider[Message], config C
 
 // Keywords splits a schema at its top level only. Each value stays JSON text,
 // which keeps its numbers exact and its properties in order.
-func Keywords(schema json.RawMessage) (map[string]any, error) {
-	var members map[string]json.RawMessage
-	if err := jsonv2.Unmarshal(schema, &members); err != nil {
+func Keywords(schema jsontext.Value) (map[string]any, error) {
+	var members map[string]jsontext.Value
+	if err := json.Unmarshal(schema, &members); err != nil {
 		return nil, err
 	}
 	keywords := make(map[string]any, len(members))
