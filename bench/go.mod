@@ -7,7 +7,6 @@ require (
 	buf.build/go/protovalidate v1.4.1
 	connectrpc.com/connect/v2 v2.2.0
 	github.com/connect-agent/connect-agent v0.0.0
-	github.com/google/uuid v1.6.0
 	github.com/mark3labs/mcp-go v1.10.0
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 	golang.org/x/sync v0.25.0
@@ -30,6 +29,7 @@ require (
 	github.com/go-logr/logr v1.4.4 // indirect
 	github.com/go-logr/stdr v1.2.2 // indirect
 	github.com/google/jsonschema-go v0.4.3 // indirect
+	github.com/google/uuid v1.6.0 // indirect
 	github.com/invopop/jsonschema v0.14.0 // indirect
 	github.com/jackc/pgpassfile v1.0.0 // indirect
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
