@@ -40,7 +40,7 @@ var (
 
 // CardClient is a client for the golden.legacy.v1.Card service.
 type CardClient interface {
-	// * Look up a card.
+	//* Look up a card.
 	Index(context.Context, *legacyv1.Query) (*legacyv1.Query_Match, error)
 }
 
@@ -52,7 +52,7 @@ func NewCardClient(client *connect.Client) CardClient {
 
 // CardHandler is an implementation of the golden.legacy.v1.Card service.
 type CardHandler interface {
-	// * Look up a card.
+	//* Look up a card.
 	Index(context.Context, *legacyv1.Query) (*legacyv1.Query_Match, error)
 }
 
