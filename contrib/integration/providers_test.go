@@ -74,7 +74,7 @@ func (a *adapter[T, R, M]) run(ctx context.Context, config toolloop.Config, numb
 var providers = map[string]func(tb testing.TB, url string) sdk{
 	"responses": func(_ testing.TB, url string) sdk {
 		type item = responses.ResponseInputItemUnionParam
-		client := openai.NewClient(openaioption.WithBaseURL(url), openaioption.WithAPIKey("scripted"))
+		client := openai.NewClient(openaioption.WithBaseURL(url), openaioption.WithAPIKey("scripted"), openaioption.WithUnsafeAllowHTTP())
 		return &adapter[responses.ToolUnionParam, responses.Response, item]{
 			listTools: agentopenai.Tools, runCalls: agentopenai.Run,
 			send: func(ctx context.Context, tools []responses.ToolUnionParam, _ *responses.Response, results []item) (*responses.Response, error) {
@@ -84,7 +84,7 @@ var providers = map[string]func(tb testing.TB, url string) sdk{
 	},
 	"chat": func(_ testing.TB, url string) sdk {
 		type message = openai.ChatCompletionMessageParamUnion
-		client := openai.NewClient(openaioption.WithBaseURL(url), openaioption.WithAPIKey("scripted"))
+		client := openai.NewClient(openaioption.WithBaseURL(url), openaioption.WithAPIKey("scripted"), openaioption.WithUnsafeAllowHTTP())
 		return &adapter[openai.ChatCompletionToolUnionParam, openai.ChatCompletion, message]{
 			listTools: agentopenai.ChatTools, runCalls: agentopenai.RunChat,
 			send: func(ctx context.Context, tools []openai.ChatCompletionToolUnionParam, last *openai.ChatCompletion, results []message) (*openai.ChatCompletion, error) {

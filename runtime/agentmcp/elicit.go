@@ -40,7 +40,7 @@ func (r *toolCall) elicitation(result agent.Result) answer {
 // requests from taking the result of one for that of the other.
 func (r *toolCall) stateFor(approvalID, invocationID string) string {
 	// A client may encode the arguments anew. If they are absent, they stay empty.
-	arguments := jsontext.Value(slices.Clone(r.arguments))
+	arguments := slices.Clone(r.arguments)
 	_ = arguments.Format(jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(false))
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", approvalID, invocationID, r.name, arguments))
 	return fmt.Sprintf("%s.%s.%x", approvalID, invocationID, sum[:16])

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/openai/openai-go/v4"
+	"github.com/openai/openai-go/v4/option"
 	"github.com/openai/openai-go/v4/responses"
 
 	"github.com/connect-agent/connect-agent/contrib/agentopenai"
@@ -37,7 +38,7 @@ func converse(ctx context.Context, rt *agent.Runtime) error {
 	if err != nil {
 		return err
 	}
-	client := openai.NewClient()
+	client := openai.NewClient(option.WithUnsafeAllowHTTP()) // The option is for the scripted model, on loopback.
 	request := responses.ResponseNewParams{Model: openai.ChatModelGPT6_2Sol, Tools: tools}
 	request.Input.OfInputItemList = responses.ResponseInputParam{responses.ResponseInputItemParamOfMessage(prompt, "user")}
 	fmt.Println("user:", prompt)
