@@ -84,7 +84,7 @@ func call(ctx context.Context, caller agent.Caller, t task) (agent.Result, bool)
 		}
 	}
 	result := invoke(ctx, caller, t)
-	if refusal.TurnedAway(result) && result.Error.Code == agent.CodeNotFound {
+	if result.Refused && !result.Executed && result.Error.Code == agent.CodeNotFound {
 		return shutOut(ctx, t, result), true
 	}
 	return result, settled(result)

@@ -23,12 +23,18 @@ func translatePattern(re2 string) (string, bool) {
 	}
 	var p patternWriter
 	p.write(parsed)
-	return p.String(), !p.failed && p.Len() <= maxPattern
+	// V8 counts back from the end to find where such a match starts, and takes a negated class
+	// for one UTF-16 unit: in Node.js 26, /[^a]$/u does not match "😀".
+	anchored := parsed.Op == syntax.OpConcat && parsed.Sub[0].Op == syntax.OpBeginText
+	misread := p.negates && p.ends && !anchored
+	return p.String(), !p.failed && !misread && p.Len() <= maxPattern
 }
 
 type patternWriter struct {
 	strings.Builder
 	failed bool
+	// These say that a negated class, and a $, have been written.
+	negates, ends bool
 }
 
 func (p *patternWriter) write(re *syntax.Regexp) {
@@ -38,10 +44,12 @@ func (p *patternWriter) write(re *syntax.Regexp) {
 		p.WriteByte('^')
 	case syntax.OpEndText:
 		p.WriteByte('$')
+		p.ends = true
 	case syntax.OpAnyChar:
 		p.WriteString(`[\s\S]`)
 	case syntax.OpAnyCharNotNL:
 		p.WriteString(`[^\n]`) // JavaScript's dot also stops at \r, U+2028 and U+2029.
+		p.negates = true
 	case syntax.OpCharClass:
 		p.class(re.Rune)
 	case syntax.OpLiteral:
@@ -127,6 +135,7 @@ func (p *patternWriter) class(ranges []rune) {
 	p.WriteByte('[')
 	if len(ranges) > 2 && ranges[0] == 0 && ranges[len(ranges)-1] == unicode.MaxRune {
 		p.WriteByte('^')
+		p.negates = true
 		ranges = slices.Clone(ranges[1 : len(ranges)-1])
 		for i := 0; i < len(ranges); i += 2 {
 			ranges[i]++
