@@ -18,6 +18,9 @@ type sqliteEngine struct {
 	db *sqldb.DB
 	// reads maps the text of a query to its *sql.Stmt.
 	reads sync.Map
+	// reading lets close wait for a read that is still opening its connection, as sql.DB does not.
+	reading sync.RWMutex
+	closed  bool
 
 	mu sync.Mutex
 	// conn makes every write, so that its page cache stays valid.
@@ -139,6 +142,11 @@ func (e *sqliteEngine) lookUp(ctx context.Context, statement string, args []any,
 }
 
 func (e *sqliteEngine) query(ctx context.Context, statement string, args []any, row func(scanner) error) error {
+	e.reading.RLock()
+	defer e.reading.RUnlock()
+	if e.closed {
+		return errClosed
+	}
 	stmt, ok := e.reads.Load(statement)
 	if !ok {
 		fresh, err := e.db.PrepareContext(ctx, statement)
@@ -165,6 +173,9 @@ func queryPrepared(ctx context.Context, stmt *sql.Stmt, args []any, row func(sca
 func (e *sqliteEngine) using(index string) string { return " INDEXED BY " + index }
 
 func (e *sqliteEngine) close() {
+	e.reading.Lock()
+	e.closed = true
+	e.reading.Unlock()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.conn != nil {
