@@ -83,7 +83,7 @@ func transcode(data []byte, m *shape.Message, l Limits, root func(*decoder, toke
 	}
 	d := decoders.Get().(*decoder)
 	*d = decoder{
-		reader: reader{Report: NewReport(l), values: 1, reread: rereadBudget(len(data)), unescaped: d.unescaped[:0]},
+		Report: NewReport(l), values: 1, reread: rereadBudget(len(data)), unescaped: d.unescaped[:0],
 		writer: writer{d.out[:0]},
 		states: d.states[:0],
 	}
@@ -105,7 +105,7 @@ func transcode(data []byte, m *shape.Message, l Limits, root func(*decoder, toke
 
 // request reads the arguments as a whole.
 func (d *decoder) request(t token, m *shape.Message) {
-	whole := field{value: value{shape: m}}
+	whole := field{shape: m}
 	unwrap := func(_ string, t token) {
 		if !d.isAbsent(t, &whole) {
 			d.message(t, m)

@@ -2,6 +2,7 @@ package codegen_test
 
 import (
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -53,9 +54,7 @@ func TestGoldenFiles(t *testing.T) {
 		}
 		return err
 	}))
-	for name, text := range contents(t, respond(t, encodedRequest(t, sources, goldenModule), generateAgent)) {
-		files[name] = text
-	}
+	maps.Copy(files, contents(t, respond(t, encodedRequest(t, sources, goldenModule), generateAgent)))
 	if len(files) != 8 {
 		t.Errorf("got %d files, want two for each of four protos with capabilities", len(files))
 	}

@@ -72,7 +72,7 @@ func Part(root *shape.Message, name string, budget int) (Schema, error) {
 func findPart(root *shape.Message, name string) (found part, ok bool) {
 	p := plan{dialect: dialects[shape.MCP], detail: bare}
 	seen := map[part]bool{}
-	for queue := []*node{{part: part{message: root}}}; len(queue) > 0; queue = queue[1:] {
+	for queue := []*node{{message: root}}; len(queue) > 0; queue = queue[1:] {
 		n := queue[0]
 		if seen[n.part] {
 			continue

@@ -21,11 +21,9 @@ func (c *call) newEntry(ctx context.Context, now time.Time) (*entry, error) {
 		return nil, err
 	}
 	e := &entry{
-		Record: Record{Key: c.key(c.surface, c.request.ID), Capability: c.capability.id, Created: now, Input: input},
-		detail: detail{
-			ActorKind: c.actor.Kind, Mode: c.capability.mode(), Contract: c.capability.Digest(), Types: c.capability.types,
-			InputHash: c.inputHash(c.input), CorrelationID: c.request.CorrelationID, TraceParent: traceParent(ctx),
-		},
+		Key: c.key(c.surface, c.request.ID), Capability: c.capability.id, Created: now, Input: input,
+		ActorKind: c.actor.Kind, Mode: c.capability.mode(), Contract: c.capability.Digest(), Types: c.capability.types,
+		InputHash: c.inputHash(c.input), CorrelationID: c.request.CorrelationID, TraceParent: traceParent(ctx),
 	}
 	if c.request.ID == "" {
 		e.InvocationID, e.JoinKey = newID(), c.joinKey(e.InputHash)

@@ -100,10 +100,10 @@ func (d *dispatch) attempt(ctx context.Context) error {
 
 func (d *dispatch) served() *served {
 	c := d.call
-	s := &served{Execution: Execution{
+	s := &served{
 		Actor: c.actor, Surface: c.surface, Capability: c.capability.id,
 		Procedure: c.capability.procedure, InvocationID: c.request.ID,
-	}}
+	}
 	if e := d.claimed; e != nil {
 		s.InvocationID, s.EffectKey, s.Approval = e.InvocationID, e.effectKey(), e.granted()
 		if e.Mode == modeAtomic {

@@ -131,7 +131,7 @@ func TestTypedRepeatFindsItsCallAcrossADeploy(t *testing.T) {
 
 	next := b.Replica(func(config *agent.Config) {
 		config.Services[0].Overlay = &agentv1.Overlay{Fields: []*agentv1.Overlay_FieldEntry{
-			{Match: "bank.v1.TransferRequest.memo", Field: &agentv1.Field{Hidden: proto.Bool(true)}},
+			{Match: "bank.v1.TransferRequest.memo", Field: &agentv1.Field{Hidden: new(true)}},
 		}}
 	}).Runtime.As(alice)
 	want(t, next.Invoke(t.Context(), tools, call), agent.StatusCompleted, "")
@@ -143,7 +143,7 @@ func TestTypedRepeatFindsItsCallAcrossADeploy(t *testing.T) {
 func TestRateLimitDoesNotHoldBackAnApprovedRead(t *testing.T) {
 	t.Parallel()
 	b := fixture.New(t, overlay("GetAccount", &agentv1.Capability{
-		Approval:  &agentv1.Approval{Required: proto.Bool(true)},
+		Approval:  &agentv1.Approval{Required: new(true)},
 		RateLimit: &agentv1.RateLimit{Calls: proto.Uint32(1), Per: durationpb.New(time.Hour)},
 	}))
 	b.Approve(invoke(t.Context(), b, "bank.get_account", "c1", account))

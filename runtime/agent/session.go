@@ -62,7 +62,7 @@ func (s *session) authenticated(ctx context.Context) *Error {
 
 func (s *session) question(surface Surface, c *capability, input proto.Message) *question {
 	return &question{
-		Request: Request{Actor: s.actor, Surface: surface, Capability: c.public, input: input},
-		vars:    rule.Vars{Input: input, Actor: s.message, Surface: surface},
+		Actor: s.actor, Surface: surface, Capability: c.public, input: input,
+		vars: rule.Vars{Input: input, Actor: s.message, Surface: surface},
 	}
 }

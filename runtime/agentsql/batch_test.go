@@ -19,7 +19,7 @@ import (
 )
 
 func record(id string, version int64) *agent.Record {
-	return &agent.Record{Key: agent.Key{ActorID: "ann", InvocationID: id}, Version: version, State: agent.StateRunning}
+	return &agent.Record{ActorID: "ann", InvocationID: id, Version: version, State: agent.StateRunning}
 }
 
 func execute(t *testing.T, store *agentsql.Store, statement string) {

@@ -52,7 +52,7 @@ func at(seconds int) time.Time {
 
 func newRecord(id string) *agent.Record {
 	return &agent.Record{
-		Key:     agent.Key{Tenant: tenant, ActorID: "ann", Surface: agent.SurfaceMCP, InvocationID: id},
+		Tenant: tenant, ActorID: "ann", Surface: agent.SurfaceMCP, InvocationID: id,
 		Version: 1, Capability: "orders.refund", State: agent.StateRunning, Created: at(0), Updated: at(0),
 		Detail: []byte(`{"a":1}`), Input: []byte("input"),
 	}
