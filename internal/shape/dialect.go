@@ -13,9 +13,15 @@ const (
 	Gemini          Dialect = "gemini"
 )
 
+var dialects = [...]Dialect{MCP, OpenAI, OpenAIStrict, Anthropic, AnthropicStrict, Gemini}
+
+// DialectCount is the length of [Dialects].
+const DialectCount = len(dialects)
+
 // Dialects lists every dialect.
 func Dialects() []Dialect {
-	return []Dialect{MCP, OpenAI, OpenAIStrict, Anthropic, AnthropicStrict, Gemini}
+	list := dialects
+	return list[:]
 }
 
 // Closed reports whether the dialect cannot describe an object with unknown

@@ -20,7 +20,8 @@ func (s *session) Describe(ctx context.Context, surface Surface, query Query) ([
 		return nil, err
 	}
 	query.Dialect = cmp.Or(query.Dialect, DialectMCP)
-	if !slices.Contains(shape.Dialects(), query.Dialect) || query.Schemas > NoSchemas {
+	row := slices.Index(shape.Dialects(), query.Dialect)
+	if row < 0 || query.Schemas > NoSchemas {
 		return nil, failure(CodeInputInvalid, "The dialect or the choice of schemas is unknown. The dialects are %v.", shape.Dialects())
 	}
 	visible, failed := s.visible(ctx, surface, query.Scope)
@@ -29,7 +30,7 @@ func (s *session) Describe(ctx context.Context, surface Surface, query Query) ([
 	}
 	list := make([]*Descriptor, 0, len(visible))
 	for _, c := range visible {
-		d, err := c.describe(query, s.rt.config.Limits.SchemaBytes)
+		d, err := c.describe(&query, row, s.rt.config.Limits.SchemaBytes)
 		if errors.Is(err, schema.ErrNoPart) {
 			continue
 		}
@@ -89,22 +90,17 @@ func (s *session) visible(ctx context.Context, surface Surface, scope Scope) ([]
 	return slices.DeleteFunc(list, func(c *capability) bool { return c == nil }), nil
 }
 
-type descriptorKey struct {
-	dialect Dialect
-	schemas Schemas
-}
-
 // describe writes each descriptor once, when it is first asked for.
-func (c *capability) describe(query Query, budget int) (*Descriptor, error) {
+func (c *capability) describe(query *Query, row, budget int) (*Descriptor, error) {
 	if query.Part != "" {
 		part, err := schema.Part(c.Input, query.Part, budget)
 		d := c.summary()
 		d.InputSchema, d.Collapsed = part.JSON, part.Collapsed
 		return d, err
 	}
-	key := descriptorKey{query.Dialect, query.Schemas}
-	if d, ok := c.descriptors.Load(key); ok {
-		return d.(*Descriptor), nil
+	kept := &c.descriptors[row][query.Schemas]
+	if d := kept.Load(); d != nil {
+		return d, nil
 	}
 	d := c.summary()
 	if query.Schemas != NoSchemas {
@@ -121,8 +117,8 @@ func (c *capability) describe(query Query, budget int) (*Descriptor, error) {
 		}
 		d.OutputSchema = output.JSON
 	}
-	kept, _ := c.descriptors.LoadOrStore(key, d)
-	return kept.(*Descriptor), nil
+	kept.CompareAndSwap(nil, d)
+	return kept.Load(), nil
 }
 
 func (c *capability) summary() *Descriptor {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 
@@ -33,7 +33,8 @@ type capability struct {
 
 	discovery, invocation, execution, replay, redaction phase
 
-	descriptors sync.Map // descriptorKey to *Descriptor
+	// descriptors has a row for each of [shape.Dialects].
+	descriptors [shape.DialectCount][NoSchemas + 1]atomic.Pointer[Descriptor]
 }
 
 func newRegistry(config *Config) (*registry, error) {

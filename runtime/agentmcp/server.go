@@ -29,14 +29,16 @@ type server struct {
 	rt     *agent.Runtime
 	config Config
 	info   *mcp.Implementation
-	meta   string   // See serverMeta.
-	tools  sync.Map // *agent.Descriptor to *tool
+	meta   string // See serverMeta.
+
+	mu    sync.Mutex
+	tools map[*agent.Descriptor]*tool
 }
 
 func newServer(rt *agent.Runtime, config Config) (*server, error) {
 	err := config.setDefaults(rt)
 	info := &mcp.Implementation{Name: config.Name, Version: config.Version}
-	return &server{rt: rt, config: config, info: info, meta: serverMeta(info)}, err
+	return &server{rt: rt, config: config, info: info, meta: serverMeta(info), tools: map[*agent.Descriptor]*tool{}}, err
 }
 
 // client is what a transport knows of a request's sender.
@@ -61,15 +63,16 @@ func (s *server) list(ctx context.Context, c client) ([]*tool, *jsonrpc.Error) {
 		return nil, s.conceal(ctx, err)
 	}
 	tools := make([]*tool, len(descriptors))
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for i, d := range descriptors {
-		known, ok := s.tools.Load(d)
-		if !ok {
-			if known, err = newTool(d); err != nil {
-				return nil, s.conceal(ctx, err)
-			}
-			s.tools.Store(d, known)
+		if tools[i] = s.tools[d]; tools[i] != nil {
+			continue
 		}
-		tools[i] = known.(*tool)
+		if tools[i], err = newTool(d); err != nil {
+			return nil, s.conceal(ctx, err)
+		}
+		s.tools[d] = tools[i]
 	}
 	return tools, nil
 }
