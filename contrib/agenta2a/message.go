@@ -17,9 +17,9 @@ const maxContextBytes = 200
 
 // request is what a message asks for: a skill with its arguments, or to resume an approval.
 type request struct {
-	Skill      string          `json:"skill"`
+	Skill      string         `json:"skill"`
 	Arguments  jsontext.Value `json:"arguments"`
-	ApprovalID string          `json:"approval_id"`
+	ApprovalID string         `json:"approval_id"`
 	// refusal is set for arguments that did not arrive as they were written.
 	refusal *agent.Error
 }
