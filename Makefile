@@ -1,4 +1,4 @@
-BUF := go tool -modfile=tools/buf.mod buf
+BUF ?= go tool -modfile=tools/buf.mod buf
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod examples/*/go.mod))
 
 # $(call web,COMMAND) runs a command in web/, with its packages installed. Without

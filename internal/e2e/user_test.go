@@ -30,8 +30,12 @@ func newUser(t *testing.T) user {
 	checkout, err := filepath.Abs("../..")
 	check(t, err)
 	u := user{t: t, checkout: checkout, bin: t.TempDir(), env: append(os.Environ(), "GOWORK=off")}
-	for name, tool := range map[string]string{"buf": "-modfile=tools/buf.mod buf", "protoc-gen-go": "protoc-gen-go", "protoc-gen-connect-go": "protoc-gen-connect-go"} {
-		check(t, os.Symlink(u.sh(checkout, "go tool -n "+tool), filepath.Join(u.bin, name)))
+	for name, find := range map[string]string{
+		"buf":                   `echo "${BUF:-$(go tool -n -modfile=tools/buf.mod buf)}"`,
+		"protoc-gen-go":         "go tool -n protoc-gen-go",
+		"protoc-gen-connect-go": "go tool -n protoc-gen-connect-go",
+	} {
+		check(t, os.Symlink(u.sh(checkout, find), filepath.Join(u.bin, name)))
 	}
 	// What the checkout has fetched is served from the module cache, whose sums were checked then.
 	proxy := "file://" + filepath.ToSlash(u.sh(checkout, "go env GOMODCACHE")) + "/cache/download," + u.sh(checkout, "go env GOPROXY")
