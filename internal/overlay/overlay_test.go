@@ -40,14 +40,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
 	for name, text := range map[string]string{
-		"clean":           sample,
-		"BOM":             "\uFEFF" + sample,
-		"CRLF":            strings.ReplaceAll(sample, "\n", "\r\n"),
-		"CR":              strings.ReplaceAll(sample, "\n", "\r"),
-		"UTF-16":          utf16,
-		"capitals":        strings.Replace(sample, "true", "True", 1),
-		"no last newline": strings.TrimSpace(sample),
-		"document marks":  "---\n" + sample + "---\n",
+		"clean":             sample,
+		"BOM":               "\uFEFF" + sample,
+		"CRLF":              strings.ReplaceAll(sample, "\n", "\r\n"),
+		"CR":                strings.ReplaceAll(sample, "\n", "\r"),
+		"UTF-16":            utf16,
+		"capitals":          strings.Replace(sample, "true", "True", 1),
+		"no last newline":   strings.TrimSpace(sample),
+		"document marks":    "---\n" + sample + "---\n",
+		"after a header":    "---\n# Copyright Acme.\n---\n" + sample,
+		"after an end mark": "---\n...\n" + sample,
 	} {
 		if file, err := overlay.Parse("o.yaml", []byte(text)); err != nil || !proto.Equal(file.Overlay(), want) {
 			t.Errorf("%s: got %v, %v", name, file.Overlay(), err)

@@ -104,6 +104,8 @@ func (p *parser) document(data []byte) *yaml.Node {
 			p.refuse(document.Content[0], "a second YAML document starts here; merge the entries into the first")
 		default:
 			root = document.Content[0]
+			// protoyaml reads only the first document, even if that one is empty.
+			p.text.blankBefore(document.Line)
 		}
 	}
 }

@@ -31,6 +31,15 @@ func (t text) at(node *yaml.Node, n int) []rune {
 	return t.runes[start:min(start+n, len(t.runes))]
 }
 
+// blankBefore overwrites the lines before one with spaces, so that nothing moves.
+func (t text) blankBefore(line int) {
+	for i := 1; i < min(line, len(t.lineStarts)); i++ {
+		for j := t.lineStarts[i-1]; j < t.lineStarts[i]-1; j++ {
+			t.runes[j] = ' '
+		}
+	}
+}
+
 // bytes returns the text for protoyaml, which quotes the line of an error and
 // panics unless there is a line feed for each line that YAML has counted.
 func (t text) bytes() []byte {
