@@ -76,7 +76,8 @@ var mistakes = map[string]string{
 	"fields: [{match: a, field: &x {redact: true}}, {field: *x}]":      "aliases are not supported",
 	"fields:\n\t- match: a":                                            "o.yaml: yaml: line 2",
 	"# Nothing yet.\n":                                                 "o.yaml: the overlay is empty",
-	"- match: a":                                                       "o.yaml:1:3",
+	"methods:\n- match: a\n  capability:\n    visible_when: &x ! (x)":  "o.yaml:4:19: YAML anchors and aliases are not supported",
+	"- match: a": "o.yaml:1:3",
 }
 
 func TestMistakesAreNamed(t *testing.T) {

@@ -122,8 +122,9 @@ func (p *parser) checkNode(node *yaml.Node, message protoreflect.MessageDescript
 		p.refuse(node, "YAML reads a leading ! as a tag and drops it; put the whole value in quotes")
 	case isNull(node):
 		p.refuse(node, "the value is missing; give one, or remove the line")
-	case node.Kind == yaml.AliasNode:
-		p.refuse(node, "YAML aliases are not supported; repeat the options, or match several names with *")
+	case node.Kind == yaml.AliasNode, node.Anchor != "":
+		// An anchor would also hide a ! that follows it from the first case.
+		p.refuse(node, "YAML anchors and aliases are not supported; repeat the options, or match several names with *")
 	case node.Kind == yaml.SequenceNode:
 		for _, item := range node.Content {
 			p.checkNode(item, message)
