@@ -74,9 +74,11 @@ var mistakes = map[string]string{
 	"fields: [{match: /bus.Topics/Get, field: {redact: true}}]":        "is not a full name",
 	"fields: [{match: a, field: {redact: yes}}]":                       "expected bool",
 	"fields: [{match: a, field: &x {redact: true}}, {field: *x}]":      "aliases are not supported",
-	"fields:\n\t- match: a":                                            "o.yaml: yaml: line 2",
+	"fields:\n\t- match: a":                                            "o.yaml: yaml: line 2: found character that cannot start any token; remove any tab",
 	"# Nothing yet.\n":                                                 "o.yaml: the overlay is empty",
 	"methods:\n- match: a\n  capability:\n    visible_when: &x ! (x)":  "o.yaml:4:19: YAML anchors and aliases are not supported",
+	"methods: [{match: a, capability: {title: Paid?}}]":                "o.yaml: yaml: did not find expected ',' or '}'; put text with punctuation in quotes",
+	"methods:\n- match: a\n\t\n  clear: [tags]":                        "; remove any tab that starts a line",
 	"- match: a": "o.yaml:1:3",
 }
 

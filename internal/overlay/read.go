@@ -62,7 +62,11 @@ func Parse(path string, data []byte) (*File, error) {
 	root := p.document(data)
 	p.checkNode(root, p.overlay.ProtoReflect().Descriptor())
 	if p.errs == nil {
-		if err := (protoyaml.UnmarshalOptions{Path: path}).Unmarshal(p.text.bytes(), p.overlay); err != nil {
+		switch err := (protoyaml.UnmarshalOptions{Path: path}).Unmarshal(p.text.bytes(), p.overlay); {
+		case err != nil && strings.HasPrefix(err.Error(), "yaml: "):
+			// protoyaml parses with YAML v3, which refuses some text that v4 has accepted.
+			return nil, p.notYAML(err)
+		case err != nil:
 			return nil, err
 		}
 		p.readEntries(root)
@@ -85,6 +89,16 @@ func (p *parser) refuse(node *yaml.Node, format string, args ...any) {
 	p.errs = append(p.errs, fmt.Errorf("%s:%d:%d: %s", p.path, node.Line, node.Column, fmt.Sprintf(format, args...)))
 }
 
+var leadingTab = regexp.MustCompile(`(?m)^ *\t`)
+
+// notYAML adds the path and the likely cause to a syntax error, which names neither.
+func (p *parser) notYAML(err error) error {
+	if leadingTab.Match(p.text.bytes()) {
+		return fmt.Errorf("%s: %w; remove any tab that starts a line", p.path, err)
+	}
+	return fmt.Errorf("%s: %w; put text with punctuation in quotes, and check the indentation", p.path, err)
+}
+
 // document returns the root of the file's one document.
 func (p *parser) document(data []byte) *yaml.Node {
 	root := &yaml.Node{}
@@ -97,7 +111,7 @@ func (p *parser) document(data []byte) *yaml.Node {
 		case errors.Is(err, io.EOF):
 			return root
 		case err != nil:
-			p.errs = append(p.errs, fmt.Errorf("%s: %w", p.path, err))
+			p.errs = append(p.errs, p.notYAML(err))
 			return root
 		case isNull(document.Content[0]):
 		case !root.IsZero():
