@@ -79,9 +79,11 @@ func (d *document) version() string { return text(d.root, "version") }
 
 func (d *document) encode() (string, error) {
 	var out bytes.Buffer
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(&d.tree), encoder.Close())
+	dumper, err := yaml.NewDumper(&out, yaml.WithV3Defaults(), yaml.WithIndent(2), yaml.WithLineWidth(-1))
+	if err != nil {
+		return "", err
+	}
+	err = errors.Join(dumper.Dump(&d.tree), dumper.Close())
 	return out.String(), err
 }
 

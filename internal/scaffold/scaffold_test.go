@@ -66,6 +66,24 @@ plugins:`, `
 	}
 }
 
+func TestLongLinesStayWhole(t *testing.T) {
+	t.Setenv("PATH", "")
+	dir, words := t.TempDir(), strings.Repeat("word, ", 20)+"end"
+	template := "version: v2\nplugins:\n  - local: protoc-gen-go\n    out: gen\n" +
+		"  - local: [" + words + "]\n    out: docs\n    opt:\n      - " + words + " # Why.\n      - '" + words + "'\n"
+	for name, text := range map[string]string{"buf.yaml": "version: v2\nmodules:\n  - path: proto\n", "buf.gen.yaml": template} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := Init(t.Context(), dir); err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := os.ReadFile(filepath.Join(dir, "buf.gen.yaml")); !strings.HasPrefix(string(got), template+"  - local: protoc-gen-agent\n") {
+		t.Errorf("got\n%s\nwant the plugin after\n%s", got, template)
+	}
+}
+
 func TestEmptyFolderIsNoProject(t *testing.T) {
 	dir := t.TempDir()
 	_, err := Init(t.Context(), dir)
