@@ -38,8 +38,30 @@ func LoadTokens(path string) (*Tokens, error) {
 	return newTokens(list, func(i int) string { return fmt.Sprintf("%s:%d", path, entries[i].Line) })
 }
 
-// quoted finds where the YAML parser quotes a name from the file, which may be a token.
-var quoted = regexp.MustCompile(` '.{2,}'`)
+// onlyWords matches a message of the YAML parser that quotes nothing. Others
+// hold a name, a character or a byte's value from the file, perhaps from a token.
+var onlyWords = regexp.MustCompile(`^[A-Za-z ]+$`)
+
+// notYAML says where and why the parser stopped, with no text from the file.
+func notYAML(err error) error {
+	at, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return errors.New("the file is not YAML")
+	}
+	cause := "check the indentation and the brackets, and put a value with punctuation in quotes"
+	switch {
+	case at.Stage == yaml.ReaderStage:
+		return errors.New("the file is not YAML: save it as UTF-8, without control characters")
+	case strings.HasPrefix(at.Message, "unknown anchor"):
+		cause = "put a value that starts with * in quotes"
+	case onlyWords.MatchString(at.Message):
+		cause = at.Message
+	}
+	if start := at.ContextMark.Line; start > 0 && start < at.Mark.Line {
+		return fmt.Errorf("lines %d to %d: the file is not YAML: %s", start, at.Mark.Line, cause)
+	}
+	return fmt.Errorf("line %d: the file is not YAML: %s", at.Mark.Line, cause)
+}
 
 // bareStar finds a * without quotes, of which the YAML parser says neither what nor where.
 var bareStar = regexp.MustCompile(`(?m)^[^#\n]*[\[,:-] *\* *([\],}]|\r?$)`)
@@ -56,7 +78,7 @@ func readList(data []byte) ([]*yaml.Node, error) {
 		case err != nil && bareStar.Match(data):
 			return nil, errors.New(`the file is not YAML: write * as "*", as in approves: ["*"]`)
 		case err != nil:
-			return nil, errors.New(quoted.ReplaceAllString(err.Error(), ""))
+			return nil, notYAML(err)
 		}
 		switch root := document.Content[0]; {
 		case root.Kind == yaml.SequenceNode:

@@ -1,6 +1,7 @@
 package agentauth_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -93,17 +94,20 @@ func TestEachTokenOpensOnlyItsOwnSide(t *testing.T) {
 
 func TestABadTokensFileIsNamedAndNotQuoted(t *testing.T) {
 	for content, want := range map[string]string{
-		"":                  "has no tokens",
-		"[]":                "has no tokens",
-		"s3cret: ann":       "line 1: the file must be a list",
-		"- approves: [*]":   `write * as "*"`,
-		"- s3cret":          ":1: an entry must have keys",
-		"- token: *s3cret":  "unknown anchor",
-		"- token: 's3cret":  "yaml:",
-		"- {token:s3cret}":  ":1: the key at column 4 is not",
-		"- id: a\n  token:": ":2: token is empty",
-		"- {id: a}":         ":1: the token is empty",
-		"- token: s3cret":   ":1: the id is empty",
+		"":                      "has no tokens",
+		"[]":                    "has no tokens",
+		"s3cret: ann":           "line 1: the file must be a list",
+		"- approves: [*]":       `write * as "*"`,
+		"- s3cret":              ":1: an entry must have keys",
+		"- token: *s3cret":      "line 1: the file is not YAML: put a value that starts with * in quotes",
+		"- token: 's3cret":      "line 1: the file is not YAML: found unexpected end of stream",
+		"- id: a\n\tkind: b":    "found a tab character",
+		"- id: 'a\n\n  kind: b": "lines 1 to 3: the file is not YAML",
+		"- id: jos\xe9":         "save it as UTF-8",
+		"- {token:s3cret}":      ":1: the key at column 4 is not",
+		"- id: a\n  token:":     ":2: token is empty",
+		"- {id: a}":             ":1: the token is empty",
+		"- token: s3cret":       ":1: the id is empty",
 
 		"- token: s3cret\n  id: a\n  aproves: [x]":           ":3: the key at column 3 is not",
 		"- token: s3cret\n  id: a\n  token: s3cret2":         ":3: token is set twice",
@@ -118,6 +122,30 @@ func TestABadTokensFileIsNamedAndNotQuoted(t *testing.T) {
 		_, err := load(t, content)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%q: got %v, want %q and no token", content, err, want)
+		}
+	}
+}
+
+// If no character of a token reaches an error, tokens that differ in one give the same error.
+func TestAnErrorHasNoCharacterOfAToken(t *testing.T) {
+	for form, characters := range map[string]string{
+		"!s3%ccret":  "^|{\\",
+		"*%c":        "aZ7$",
+		"*s3%ccret":  "aZ'\"",
+		"s3%ccret":   "\x01\x1b",
+		"s3\xe9%cet": "aZ7",
+	} {
+		texts := map[string]bool{}
+		for _, c := range characters {
+			_, err := load(t, "- id: a\n  token: "+fmt.Sprintf(form, c))
+			_, text, found := strings.Cut(fmt.Sprint(err), "tokens.yaml")
+			if !found {
+				t.Fatalf("%q with %q: got %v", form, c, err)
+			}
+			texts[text] = true
+		}
+		if len(texts) != 1 {
+			t.Errorf("%q: the error depends on the token: %v", form, texts)
 		}
 	}
 }
