@@ -114,9 +114,9 @@ func (t *Token) read(entry *yaml.Node) (line int, err error) {
 			return key.Line, fmt.Errorf("the key at column %d is not token, id, kind, tenant, roles, attributes, approves or operator", key.Column)
 		case seen[name]:
 			return key.Line, fmt.Errorf(`%s is set twice in one entry; each entry starts with "- "`, name)
-		case value.Tag == "!!null":
+		case value.ShortTag() == "!!null":
 			return key.Line, fmt.Errorf("%s is empty", name)
-		case value.Decode(field.into) != nil:
+		case value.ShortTag() == "!!merge", value.Decode(field.into) != nil: // The library decodes << as nothing.
 			return value.Line, fmt.Errorf("%s must be %s", name, field.form)
 		}
 		seen[name] = true

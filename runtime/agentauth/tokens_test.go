@@ -109,15 +109,17 @@ func TestABadTokensFileIsNamedAndNotQuoted(t *testing.T) {
 		"- {id: a}":             ":1: the token is empty",
 		"- token: s3cret":       ":1: the id is empty",
 
-		"- token: s3cret\n  id: a\n  aproves: [x]":           ":3: the key at column 3 is not",
-		"- token: s3cret\n  id: a\n  token: s3cret2":         ":3: token is set twice",
-		"- {token: s3cret, id: a}\n- {token: s3cret, id: b}": ":2: the token is the same as that of",
-		"- {token: s3cret x, id: a}":                         "without spaces",
-		"- {token: s3cret, id: a, operator: s3cret}":         "operator must be true or false",
-		"- {token: s3cret, id: a, approves: s3cret}":         "approves must be a list",
-		"- {token: s3cret, id: a, approves: []}":             "approves is empty",
-		"- {token: s3cret, id: a, kind: s3cret}":             "the kind is not",
-		"- {token: s3cret, id: a, tenant: acme\u00a0}":       "invisible character",
+		"- token: s3cret\n  id: a\n  aproves: [x]":              ":3: the key at column 3 is not",
+		"- token: s3cret\n  id: a\n  token: s3cret2":            ":3: token is set twice",
+		"- {token: s3cret, id: a}\n- {token: s3cret, id: b}":    ":2: the token is the same as that of",
+		"- {token: s3cret x, id: a}":                            "without spaces",
+		"- {token: s3cret, id: a, operator: s3cret}":            "operator must be true or false",
+		"- {token: s3cret, id: a, approves: s3cret}":            "approves must be a list",
+		"- {token: s3cret, id: a, approves: <<}":                "approves must be a list",
+		"- {token: s3cret, id: a, roles: [&n ~], approves: *n}": "approves is empty",
+		"- {token: s3cret, id: a, approves: []}":                "approves is empty",
+		"- {token: s3cret, id: a, kind: s3cret}":                "the kind is not",
+		"- {token: s3cret, id: a, tenant: acme\u00a0}":          "invisible character",
 	} {
 		_, err := load(t, content)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
