@@ -38,7 +38,7 @@ func converse(ctx context.Context, rt *agent.Runtime) error {
 	if err != nil {
 		return err
 	}
-	client := openai.NewClient(option.WithUnsafeAllowHTTP()) // The option is for the scripted model, on loopback.
+	client := openai.NewClient(option.WithUnsafeAllowHTTP()) // For the scripted model. Leave the option out of your copy.
 	request := responses.ResponseNewParams{Model: openai.ChatModelGPT6_2Sol, Tools: tools}
 	request.Input.OfInputItemList = responses.ResponseInputParam{responses.ResponseInputItemParamOfMessage(prompt, "user")}
 	fmt.Println("user:", prompt)
