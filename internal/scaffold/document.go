@@ -93,7 +93,8 @@ func (d *document) edited() ([]byte, error) {
 	if err = errors.Join(d.err, err); err != nil || encoded == d.unedited {
 		return nil, err
 	}
-	encoded = keepBlankLines(strings.TrimPrefix(d.original, bom), encoded)
+	original := strings.TrimPrefix(d.original, bom)
+	encoded = keepComments(original, keepBlankLines(original, encoded))
 	if strings.Contains(d.original, "\r\n") {
 		encoded = strings.ReplaceAll(encoded, "\n", "\r\n")
 	}
@@ -101,6 +102,17 @@ func (d *document) edited() ([]byte, error) {
 		encoded = bom + encoded
 	}
 	return []byte(encoded), nil
+}
+
+// keepComments appends the lines of comment that the library has dropped, as it does in and around brackets.
+func keepComments(original, encoded string) string {
+	var lost strings.Builder
+	for line := range strings.Lines(original) {
+		if comment := strings.TrimSpace(line); strings.HasPrefix(comment, "#") && !strings.Contains(encoded, comment) {
+			lost.WriteString(comment + "\n")
+		}
+	}
+	return encoded + lost.String()
 }
 
 // keepBlankLines puts back the blank lines that the encoder has dropped.

@@ -84,6 +84,25 @@ func TestLongLinesStayWhole(t *testing.T) {
 	}
 }
 
+func TestCommentInBracketsIsKept(t *testing.T) {
+	t.Setenv("PATH", "")
+	dir := t.TempDir()
+	const comment = "# Leave this empty until the migration.\n"
+	template := "version: v2\nplugins:\n  - local: protoc-gen-go\n    out: gen\n    opt: [\n      " + comment + "    ]\n"
+	for name, text := range map[string]string{"buf.yaml": "version: v2\nmodules:\n  - path: proto\n", "buf.gen.yaml": template} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := Init(t.Context(), dir); err != nil {
+		t.Fatal(err)
+	}
+	got, _ := os.ReadFile(filepath.Join(dir, "buf.gen.yaml"))
+	if strings.Count(string(got), comment) != 1 || !strings.Contains(string(got), "protoc-gen-agent") {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestEmptyFolderIsNoProject(t *testing.T) {
 	dir := t.TempDir()
 	_, err := Init(t.Context(), dir)
