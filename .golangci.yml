@@ -1,6 +1,7 @@
 version: "2"
 linters:
   default: standard
+  disable: [govet] # make lint runs go vet itself.
   enable: [bodyclose, errorlint, gocritic, misspell, nolintlint, revive, rowserrcheck, unconvert, usetesting]
   settings:
     nolintlint: {require-explanation: true, require-specific: true}
