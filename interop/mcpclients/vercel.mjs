@@ -28,6 +28,8 @@ await client.close();
 console.log(
   JSON.stringify(
     shown.map(({ output }) => {
+      // The SDK joins the parts of an error into lines, of which the first is the result.
+      if (output.type === "error-text") return JSON.parse(output.value.split("\n")[0]);
       if (output.type !== "content") throw new Error(`the model was shown ${JSON.stringify(output)}`);
       return JSON.parse(output.value[0].text);
     }),
