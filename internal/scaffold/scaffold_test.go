@@ -7,11 +7,25 @@ import (
 	"testing"
 )
 
+// initProject runs Init, with no buf on PATH, in a new folder that has the files.
+func initProject(t *testing.T, files map[string]string) (dir, report string) {
+	t.Setenv("PATH", "")
+	dir = t.TempDir()
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	report, err := Init(t.Context(), dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir, report
+}
+
 // internal/e2e tries the layouts that buf can build with no schema registry.
 func TestProjectThatUsesTheRegistry(t *testing.T) {
-	t.Setenv("PATH", "")
-	dir := t.TempDir()
-	for name, text := range map[string]string{
+	dir, report := initProject(t, map[string]string{
 		"buf.yaml":     "version: v2\nmodules:\n  - path: proto\ndeps:\n  - buf.build/bufbuild/protovalidate:v1.0.0\n",
 		"buf.lock":     "version: v2\ndeps:\n  - name: buf.build/googleapis/googleapis\n",
 		"buf.gen.yaml": "version: v1\nplugins: [{name: java, out: java}]\n",
@@ -29,15 +43,7 @@ plugins:
     out: gen
     opt: paths=source_relative,default_api_level=API_OPAQUE
 `,
-	} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	report, err := Init(t.Context(), dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	})
 	for _, want := range []string{"updated buf.yaml\nupdated buf.gen.go.yaml\n\n", "--template buf.gen.go.yaml", "buf is not on PATH", "output of buf.build/bufbuild/es imports"} {
 		if !strings.Contains(report, want) {
 			t.Errorf("no %q in\n%s", want, report)
@@ -67,36 +73,19 @@ plugins:`, `
 }
 
 func TestLongLinesStayWhole(t *testing.T) {
-	t.Setenv("PATH", "")
-	dir, words := t.TempDir(), strings.Repeat("word, ", 20)+"end"
+	words := strings.Repeat("word, ", 20) + "end"
 	template := "version: v2\nplugins:\n  - local: protoc-gen-go\n    out: gen\n" +
 		"  - local: [" + words + "]\n    out: docs\n    opt:\n      - " + words + " # Why.\n      - '" + words + "'\n"
-	for name, text := range map[string]string{"buf.yaml": "version: v2\nmodules:\n  - path: proto\n", "buf.gen.yaml": template} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if _, err := Init(t.Context(), dir); err != nil {
-		t.Fatal(err)
-	}
+	dir, _ := initProject(t, map[string]string{"buf.yaml": "version: v2\nmodules:\n  - path: proto\n", "buf.gen.yaml": template})
 	if got, _ := os.ReadFile(filepath.Join(dir, "buf.gen.yaml")); !strings.HasPrefix(string(got), template+"  - local: protoc-gen-agent\n") {
 		t.Errorf("got\n%s\nwant the plugin after\n%s", got, template)
 	}
 }
 
 func TestCommentInBracketsIsKept(t *testing.T) {
-	t.Setenv("PATH", "")
-	dir := t.TempDir()
 	const comment = "# Leave this empty until the migration.\n"
 	template := "version: v2\nplugins:\n  - local: protoc-gen-go\n    out: gen\n    opt: [\n      " + comment + "    ]\n"
-	for name, text := range map[string]string{"buf.yaml": "version: v2\nmodules:\n  - path: proto\n", "buf.gen.yaml": template} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if _, err := Init(t.Context(), dir); err != nil {
-		t.Fatal(err)
-	}
+	dir, _ := initProject(t, map[string]string{"buf.yaml": "version: v2\nmodules:\n  - path: proto\n", "buf.gen.yaml": template})
 	got, _ := os.ReadFile(filepath.Join(dir, "buf.gen.yaml"))
 	if strings.Count(string(got), comment) != 1 || !strings.Contains(string(got), "protoc-gen-agent") {
 		t.Errorf("got\n%s", got)
