@@ -44,20 +44,17 @@ func TestSlowClientsAreCutOff(test *testing.T) {
 
 func TestAThousandCallers(test *testing.T) {
 	t := start(test)
-	thousand := func(request func(Surface) Request) (wait func()) {
-		return t.crowd(1000, func(i int) error {
-			return t.server.Expect(t.ctx, request(either(i)).As(fmt.Sprint("agent", i)), "balance_cents")
-		})
-	}
-	wait := thousand(func(s Surface) Request { return s.Read("held") })
+	wait := t.crowd(1000, func(i int) error {
+		token := fmt.Sprint("agent", i)
+		return errors.Join(
+			t.server.Expect(t.ctx, either(i).Read("held").As(token), "balance_cents"),
+			t.server.Expect(t.ctx, either(i).Transfer(100).As(token), "balance_cents"),
+		)
+	})
 	t.await("all were in their handlers at once", func(s Stats) bool { return s.Holding == 1000 })
 	t.must(t.server.Release(t.ctx))
 	wait()
 	t.finish(150)
-
-	// A journaled call has more goroutines, and deeper stacks.
-	thousand(func(s Surface) Request { return s.Transfer(100) })()
-	t.finish(220)
 }
 
 func TestManyCallersWithLargeBodies(test *testing.T) {

@@ -14,6 +14,9 @@ import (
 // the prepared statements few.
 const auditRowsPerInsert = 64
 
+// maxLookUps keeps a burst of calls from opening a connection each, with its own schema and cache.
+const maxLookUps = 8
+
 type sqliteEngine struct {
 	db *sqldb.DB
 	// reads maps the text of a query to its *sql.Stmt.
@@ -21,6 +24,8 @@ type sqliteEngine struct {
 	// reading lets close wait for a read that is still opening its connection, as sql.DB does not.
 	reading sync.RWMutex
 	closed  bool
+	// lookUps has a token for each one under way.
+	lookUps chan struct{}
 
 	mu sync.Mutex
 	// conn makes every write, so that its page cache stays valid.
@@ -133,10 +138,16 @@ func (e *sqliteEngine) run(j *job) error {
 	return queryPrepared(context.Background(), stmt, j.args, j.row)
 }
 
-// lookUp waits for no lock, so it is not worth the two goroutines that would watch its context.
+// lookUp waits for no lock of SQLite's, so it is not worth the two goroutines that would watch its context.
 func (e *sqliteEngine) lookUp(ctx context.Context, statement string, args []any, row func(scanner) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	select {
+	case e.lookUps <- struct{}{}:
+		defer func() { <-e.lookUps }()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	return e.query(context.Background(), statement, args, row)
 }

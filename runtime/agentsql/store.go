@@ -71,7 +71,7 @@ func newStore(ctx context.Context, db *sqldb.DB, opts []Option) (*Store, error) 
 		db.Close()
 		return nil, fmt.Errorf("agentsql: %w", err)
 	}
-	s := &Store{db: db, engine: &sqliteEngine{db: db}}
+	s := &Store{db: db, engine: &sqliteEngine{db: db, lookUps: make(chan struct{}, maxLookUps)}}
 	if db.Dialect == sqldb.Postgres {
 		s.engine = newPostgresEngine(db.Pool)
 	}
